@@ -1,0 +1,44 @@
+"""Object detection and alignment with one template and the ways it bends."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from pliant.errors import PliantError as PliantError
+
+if TYPE_CHECKING:
+    from pliant.datasets import Dataset as Dataset
+    from pliant.datasets import Sample as Sample
+    from pliant.datasets import load_dataset as load_dataset
+    from pliant.detection.detections import Detections as Detections
+    from pliant.detection.detector import Detector as Detector
+    from pliant.detection.detector import load as load
+    from pliant.evaluation import evaluate as evaluate
+    from pliant.features.hog import hog as hog
+    from pliant.training.schedule import train as train
+
+# Names load on first use, so that `import pliant` and `pliant --help` need neither NumPy nor Numba.
+_HOMES = {
+    "Dataset": "datasets",
+    "Detections": "detection.detections",
+    "Detector": "detection.detector",
+    "Sample": "datasets",
+    "evaluate": "evaluation",
+    "hog": "features.hog",
+    "load": "detection.detector",
+    "load_dataset": "datasets",
+    "train": "training.schedule",
+}
+__all__ = ["PliantError"]
+__all__.extend(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return import_module("importlib.metadata").version("pliant")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'pliant' has no attribute {name!r}")
+    return getattr(import_module(f"pliant.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)
