@@ -1,0 +1,125 @@
+"""What all commands share: options, output, and how they end.
+
+Results go to standard output, through `show`, `show_table` and `show_json`. Progress and messages go to
+standard error, through `progress_display` and the "pliant" logger.
+"""
+
+import functools
+import json
+import logging
+import os
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import Annotated, Any
+
+import typer
+
+from pliant.cli.terminal import MessageHandler, printable
+from pliant.cli.terminal import progress_display as progress_display
+from pliant.errors import OptionError, PliantError
+
+EXIT_SOME_FAILED = 1
+EXIT_BAD_INPUT = 2
+EXIT_INTERRUPTED = 130
+EXIT_PIPE_CLOSED = 141
+
+JsonOption = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+JobsOption = Annotated[
+    int | None, typer.Option("--jobs", "-j", min=1, metavar="N", help="Threads to use. [default: all cores]")
+]
+ClassesOption = Annotated[
+    str | None, typer.Option("--classes", metavar="A,B", help="Only these classes. [default: all]")
+]
+
+log = logging.getLogger("pliant")
+
+
+def class_list(classes: str | None) -> list[str] | None:
+    """The names in a `--classes` value."""
+    if classes is None:
+        return None
+    names = [name.strip() for name in classes.split(",") if name.strip()]
+    if not names:
+        raise OptionError("--classes names no class")
+    return list(dict.fromkeys(names))
+
+
+def show(line: str = "") -> None:
+    """Print one line of a result. Control characters in it are spelled out."""
+    print(printable(line))
+
+
+def show_json(value: Any) -> None:
+    """Print a result for machines. It may hold paths and NumPy values."""
+    print(json.dumps(value, indent=2, default=lambda v: v.tolist() if hasattr(v, "tolist") else str(v)))
+
+
+def show_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
+    """Print aligned columns: the first to the left, the others to the right."""
+    cells = [[printable(str(cell)) for cell in row] for row in (header, *rows)]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for first, *others in cells:
+        print("  ".join([first.ljust(widths[0]), *map(str.rjust, others, widths[1:])]).rstrip())
+
+
+def guarded(command: Callable[..., None], *, uses_kernels: bool) -> Callable[..., None]:
+    """`command` with its messages shown, and every expected failure turned into an exit code."""
+
+    @functools.wraps(command)
+    def run(*arguments: Any, **options: Any) -> None:
+        with ExitStack() as stack:
+            stack.enter_context(_messages_shown())
+            try:
+                if uses_kernels:
+                    stack.enter_context(_compilation_announced())
+                try:
+                    command(*arguments, **options)
+                finally:
+                    sys.stdout.flush()
+            except BrokenPipeError:
+                # Python flushes once more on exit, and would complain.
+                os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+                raise typer.Exit(EXIT_PIPE_CLOSED) from None
+            except (PliantError, OSError) as error:
+                log.error("%s", error)
+                raise typer.Exit(EXIT_BAD_INPUT) from None
+            except KeyboardInterrupt:
+                log.info("Interrupted.")
+                raise typer.Exit(EXIT_INTERRUPTED) from None
+
+    return run
+
+
+@contextmanager
+def _messages_shown() -> Iterator[None]:
+    if hasattr(sys.stdout, "reconfigure"):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    handler, level = MessageHandler(), log.level
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+    try:
+        yield
+    finally:
+        log.removeHandler(handler)
+        log.setLevel(level)
+
+
+@contextmanager
+def _compilation_announced() -> Iterator[None]:
+    from numba.core import event
+
+    class Notice(event.Listener):
+        given = False
+
+        # Numba sends this event only when a kernel is not in its cache.
+        def on_start(self, compilation: Any) -> None:
+            if not self.given and compilation.data["dispatcher"].py_func.__module__.startswith("pliant"):
+                self.given = True
+                log.info("Compiling kernels for this machine. Later runs reuse them.")
+
+        def on_end(self, compilation: Any) -> None:
+            pass
+
+    with event.install_listener("numba:compile", Notice()):
+        yield
