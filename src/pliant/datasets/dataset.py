@@ -1,0 +1,172 @@
+"""Samples, and the splits that they fall into."""
+
+import logging
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import overload
+
+from pliant.datasets.sample import Sample
+from pliant.datasets.splits import is_test_split, resolve_split, standard_name
+from pliant.errors import DatasetError
+
+log = logging.getLogger("pliant")
+
+
+@dataclass
+class Problem:
+    """Something wrong in one file, and what was done about it."""
+
+    file: Path
+    cause: str
+    splits: frozenset[str] | None = field(default=None, repr=False, compare=False)  # None: it concerns all
+    logged: bool = field(default=False, repr=False, compare=False)
+
+    def __str__(self) -> str:
+        return f"{self.file}: {self.cause}"
+
+
+class Dataset(Sequence[Sample]):
+    """A sequence of samples, each image once.
+
+    `splits` maps names to some of these samples. `category_ids` maps labels to COCO's own ids. `problems`
+    lists what was skipped or repaired, `unannotated` counts the images left out for lack of an annotation,
+    and `source` and `format` say what was read. `split_name` is the split that this dataset is, if any.
+    """
+
+    def __init__(
+        self,
+        samples: Iterable[Sample],
+        *,
+        splits: Mapping[str, Sequence[Sample]] | None = None,
+        category_ids: Mapping[str, int] | None = None,
+        problems: Iterable[Problem] = (),
+        unannotated: int = 0,
+        source: Path | None = None,
+        format: str | None = None,
+        split_name: str | None = None,
+    ) -> None:
+        self.samples = tuple(samples)
+        for sample in self.samples:
+            if not isinstance(sample, Sample):
+                raise DatasetError(f"a Dataset holds pliant.Sample values, not {type(sample).__name__}")
+        self._splits = {name: tuple(members) for name, members in (splits or {}).items()}
+        self.category_ids = dict(category_ids or {})
+        self.problems = list(problems)
+        self.unannotated = unannotated
+        self.source = source
+        self.format = format
+        self.split_name = split_name
+
+    def __len__(self) -> int:
+        return len(self.samples)
+
+    def __iter__(self) -> Iterator[Sample]:
+        self.log_problems()
+        return iter(self.samples)
+
+    @overload
+    def __getitem__(self, index: int) -> Sample: ...
+    @overload
+    def __getitem__(self, index: slice) -> "Dataset": ...
+    def __getitem__(self, index: int | slice) -> "Sample | Dataset":
+        if not isinstance(index, slice):
+            return self.samples[index]
+        # A slice remembers the splits, so that `train(data[:100])` takes no test images.
+        kept = set(self.samples[index])
+        splits = {name: [one for one in members if one in kept] for name, members in self._splits.items()}
+        splits = {name: members for name, members in splits.items() if members}
+        return self._part(self.samples[index], self.problems, self.split_name, splits)
+
+    def __repr__(self) -> str:
+        splits = f", splits {', '.join(self.splits)}" if self.splits else ""
+        return f"<Dataset: {len(self)} images, {len(self.classes)} classes{splits}>"
+
+    @property
+    def classes(self) -> list[str]:
+        """The labels that occur, sorted."""
+        return sorted({label for sample in self.samples for label in sample.labels.tolist()})
+
+    @property
+    def splits(self) -> list[str]:
+        """The names of the splits; empty if there are none or one has been chosen."""
+        return list(self._splits)
+
+    def members(self, split: str) -> tuple[Sample, ...]:
+        """The samples of one of `splits`, without logging anything."""
+        return self._splits[split]
+
+    def split(self, name: str) -> "Dataset":
+        """One split, by its name or a synonym (val, valid, validation). "train+val" joins two, "all" all."""
+        if self.split_name and standard_name(name) == standard_name(self.split_name):
+            return self
+        if standard_name(name) == "all" and "all" not in self._splits:
+            return self._part(self.samples, self.problems, "all").log_problems()
+        names = resolve_split(name, self.splits, self._name)
+        return self._chosen(names, (sample for name in names for sample in self._splits[name]))
+
+    def for_training(self) -> "Dataset":
+        """What to train on when no split is named: train, or else all that is not test."""
+        if not self._splits:
+            return self.log_problems()
+        tests = [name for name in self._splits if is_test_split(name)]
+        names = self._named("train")
+        if not names:
+            names = [name for name in self._splits if name not in tests]
+            if not names:
+                raise DatasetError(
+                    f"{self._name} has only a test split; to train on it, ask for it: --split {tests[0]}"
+                )
+            log.info("%s has no train split: training on %s", self._name, " + ".join(names))
+        elif len(self._splits) > 1:
+            log.info("Training on the %s split of %s", " + ".join(names), self._name)
+        held_out = {sample.path for name in tests for sample in self._splits[name]}
+        samples = [sample for name in names for sample in self._splits[name]]
+        if shared := held_out.intersection(sample.path for sample in samples):
+            log.warning("%d images are also in the test split, and are not trained on", len(shared))
+        return self._chosen(names, (sample for sample in samples if sample.path not in held_out))
+
+    def for_evaluation(self) -> "Dataset":
+        """What to evaluate on when no split is named: test, or else val, or else everything."""
+        names = self._named("test") or self._named("val")
+        if not names:
+            return self.log_problems()
+        log.info("Evaluating on the %s split of %s", " + ".join(names), self._name)
+        return self._chosen(names, (sample for name in names for sample in self._splits[name]))
+
+    def log_problems(self) -> "Dataset":
+        """Warn of each problem that has not been logged yet."""
+        for problem in self.problems:
+            if not problem.logged:
+                problem.logged = True
+                log.warning("%s", problem)
+        return self
+
+    @property
+    def _name(self) -> str:
+        return str(self.source or "the dataset")
+
+    def _named(self, standard: str) -> list[str]:
+        return [name for name, members in self._splits.items() if members and standard_name(name) == standard]
+
+    def _chosen(self, names: list[str], samples: Iterable[Sample]) -> "Dataset":
+        problems = [one for one in self.problems if one.splits is None or one.splits.intersection(names)]
+        return self._part(dict.fromkeys(samples), problems, "+".join(names)).log_problems()
+
+    def _part(
+        self,
+        samples: Iterable[Sample],
+        problems: Iterable[Problem],
+        split_name: str | None,
+        splits: Mapping[str, Sequence[Sample]] | None = None,
+    ) -> "Dataset":
+        return Dataset(
+            samples,
+            splits=splits,
+            category_ids=self.category_ids,
+            problems=problems,
+            unannotated=self.unannotated,
+            source=self.source,
+            format=self.format,
+            split_name=split_name,
+        )

@@ -1,0 +1,226 @@
+"""Files, PIL images and arrays become upright RGB `uint8` pixels."""
+
+import os
+import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TypeAlias
+
+import numpy as np
+from PIL import ExifTags, Image, UnidentifiedImageError
+
+from pliant.arrays import Array, Pixels
+from pliant.errors import ImageError
+
+ImageLike: TypeAlias = str | os.PathLike[str] | Image.Image | Array
+
+IMAGE_SUFFIXES = frozenset(
+    {".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".avif"}
+    | {".jp2", ".pbm", ".pgm", ".ppm", ".pnm"}
+)
+MAX_PIXELS = 80_000_000
+
+_UPRIGHT = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+# The EXIF orientations under which the stored x, or y, runs backwards in the upright image.
+_REVERSES_X = (2, 3, 7, 8)
+_REVERSES_Y = (3, 4, 6, 7)
+_DAMAGE = (OSError, ValueError, SyntaxError, EOFError, struct.error)
+
+
+def read_image(image: ImageLike) -> Pixels:
+    """The upright (H, W, 3) RGB pixels of a path, a PIL image or an array.
+
+    Arrays are (H, W) or (H, W, 1 to 4): grey or RGB, with or without alpha; integers of up to 16 bits, or
+    floats in 0..1 or 0..255. Transparent pixels become white. A contiguous RGB `uint8` array is returned
+    itself. Raises `ImageError` for anything that cannot be read whole, or has more than `MAX_PIXELS`.
+    """
+    return read_reduced(image, 1)[0]
+
+
+def read_reduced(image: ImageLike, factor: float) -> tuple[Pixels, tuple[int, int], int]:
+    """Like `read_image`, but a JPEG file may be decoded up to `factor` times smaller, which is faster.
+
+    Returns the pixels, the upright (width, height) at full size, and the reduction: 1, 2, 4 or 8. A position
+    in the pixels times the reduction is exactly that position in the full image; the last row and column
+    may reach past its edge.
+    """
+    if isinstance(image, np.ndarray):
+        pixels = _from_array(image)
+        return pixels, (pixels.shape[1], pixels.shape[0]), 1
+    with _opened(image) as picture:
+        orientation = _orientation(picture)
+        size = _upright_size(picture.size, orientation)
+        # Drafting would change a PIL image that belongs to the caller.
+        reduction = 1 if picture is image else _draft(picture, factor, orientation)
+        picture = _as_rgb(picture, _name(image))
+        if orientation in _UPRIGHT:
+            picture = picture.transpose(_UPRIGHT[orientation])
+        return np.array(picture), size, reduction
+
+
+def image_size(image: ImageLike) -> tuple[int, int]:
+    """The upright (width, height), from the header alone."""
+    if isinstance(image, np.ndarray):
+        _check_shape(image)
+        return image.shape[1], image.shape[0]
+    return image_header(image)[0]
+
+
+def image_header(image: str | os.PathLike[str] | Image.Image) -> tuple[tuple[int, int], int]:
+    """The upright (width, height) and the EXIF orientation, 1 to 8."""
+    with _opened(image) as picture:
+        orientation = _orientation(picture)
+        return _upright_size(picture.size, orientation), orientation
+
+
+def upright_boxes(boxes: Array, size: tuple[int, int], orientation: int) -> Array:
+    """Move (N, 4) boxes drawn on the stored pixels into the upright image, whose (width, height) is `size`."""
+    width, height = _upright_size(size, orientation)
+    xs = width - boxes[:, [2, 0]] if orientation in _REVERSES_X else boxes[:, [0, 2]]
+    ys = height - boxes[:, [3, 1]] if orientation in _REVERSES_Y else boxes[:, [1, 3]]
+    return np.stack((ys, xs) if orientation > 4 else (xs, ys), axis=2).reshape(-1, 4)
+
+
+def walk_files(folder: str | os.PathLike[str]) -> Iterator[tuple[Path, list[str]]]:
+    """Each folder under `folder` with its sorted file names, without hidden ones; links are followed once."""
+    seen = set()
+    for parent, folders, names in os.walk(folder, followlinks=True):
+        real = os.path.realpath(parent)
+        if real in seen:
+            folders.clear()
+            continue
+        seen.add(real)
+        folders[:] = sorted(name for name in folders if not name.startswith((".", "__MACOSX", "@eaDir")))
+        yield Path(parent), sorted(name for name in names if not name.startswith("."))
+
+
+def is_image_name(name: str) -> bool:
+    return name[name.rfind(".") :].lower() in IMAGE_SUFFIXES
+
+
+def find_images(folder: str | os.PathLike[str]) -> list[Path]:
+    """The images in `folder` and its subfolders, in a fixed order. Suffixes may have any letter case."""
+    if not Path(folder).is_dir():
+        raise ImageError(f"{folder}: no such folder")
+    return [parent / name for parent, names in walk_files(folder) for name in names if is_image_name(name)]
+
+
+def _name(image: object) -> str:
+    if isinstance(image, Image.Image):
+        return str(getattr(image, "filename", "") or "the image")
+    return str(image)
+
+
+@contextmanager
+def _opened(image: object) -> Iterator[Image.Image]:
+    """The image, not yet decoded. Whatever Pillow raises inside the block becomes an `ImageError`."""
+    if not isinstance(image, str | os.PathLike | Image.Image):
+        raise ImageError(f"an image is a path, a PIL image or a NumPy array, not {type(image).__name__}")
+    name = _name(image)
+    try:
+        if isinstance(image, Image.Image):
+            _check_size(*image.size, name)
+            yield image
+        else:
+            with Image.open(image) as picture:
+                _check_size(*picture.size, name)
+                yield picture
+    except FileNotFoundError:
+        raise ImageError(f"{name}: no such file") from None
+    except UnidentifiedImageError:
+        raise ImageError(f"{name}: not an image, or in a format that cannot be read") from None
+    except (Image.DecompressionBombError, Image.DecompressionBombWarning):
+        raise ImageError(f"{name}: over the limit of {MAX_PIXELS // 10**6} megapixels") from None
+    except _DAMAGE as error:
+        raise ImageError(f"{name}: {getattr(error, 'strerror', None) or error}") from error
+
+
+def _check_size(width: int, height: int, name: str) -> None:
+    if width * height == 0:
+        raise ImageError(f"{name}: has no pixels ({width}×{height})")
+    if width * height > MAX_PIXELS:
+        raise ImageError(f"{name}: {width}×{height} is over the limit of {MAX_PIXELS // 10**6} megapixels")
+
+
+def _orientation(picture: Image.Image) -> int:
+    if picture.format == "TIFF":  # Pillow turns these itself.
+        return 1
+    try:
+        # The PNG class's own getexif decodes the whole image.
+        value = Image.Image.getexif(picture).get(ExifTags.Base.Orientation)
+    except _DAMAGE:
+        return 1
+    return int(value) if value in _UPRIGHT else 1
+
+
+def _upright_size(size: tuple[int, int], orientation: int) -> tuple[int, int]:
+    return (size[1], size[0]) if orientation > 4 else size
+
+
+def _draft(picture: Image.Image, factor: float, orientation: int) -> int:
+    width, height = picture.size
+    for step in (8, 4, 2):
+        # A partly filled last pixel would come first once its axis is reversed, and shift all the others.
+        shifts = (orientation in _REVERSES_X and width % step) or (
+            orientation in _REVERSES_Y and height % step
+        )
+        if step <= min(factor, width, height) and not shifts:
+            return step if picture.draft(None, (width // step, height // step)) else 1
+    return 1
+
+
+def _as_rgb(picture: Image.Image, name: str) -> Image.Image:
+    picture.load()
+    if picture.mode.startswith(("I", "F")):  # Pillow's own conversion clips these at 255.
+        picture = Image.fromarray(_as_bytes(np.asarray(picture), name))
+    if picture.has_transparency_data:
+        layer = picture.convert("RGBA")
+        picture = Image.new("RGB", layer.size, "white")
+        picture.paste(layer, mask=layer)
+    return picture if picture.mode == "RGB" else picture.convert("RGB")
+
+
+def _check_shape(array: Array) -> None:
+    if not (array.ndim == 2 or (array.ndim == 3 and 1 <= array.shape[2] <= 4)):
+        raise ImageError(f"the image array has shape {array.shape}, not (H, W) or (H, W, 1 to 4 channels)")
+    _check_size(array.shape[1], array.shape[0], "the image array")
+
+
+def _from_array(array: Array) -> Pixels:
+    _check_shape(array)
+    values = _as_bytes(np.asarray(array), "the image array")
+    if values.shape[2:] == (3,):
+        return np.ascontiguousarray(values)
+    picture = Image.fromarray(values[..., 0] if values.shape[2:] == (1,) else values)
+    return np.array(_as_rgb(picture, "the image array"))
+
+
+def _as_bytes(values: Array, name: str) -> Pixels:
+    if values.dtype == np.uint8:
+        return values
+    if values.dtype.kind not in "buif":
+        raise ImageError(f"{name}: pixels must be numbers, not {values.dtype}")
+    low, high = float(values.min()), float(values.max())
+    if not np.isfinite([low, high]).all():
+        raise ImageError(f"{name}: some pixels are NaN or infinite")
+    # Resampled floats overshoot their range a little.
+    if values.dtype.kind in "bf" and low >= -0.25 and high <= 1.25:
+        white = 1
+    elif values.dtype.kind == "f" and high > 16 and low >= -high / 4 and high <= 320:
+        white = 255
+    elif low < 0 or high > 65535:
+        raise ImageError(f"{name}: pixels run from {low:g} to {high:g}; scale them to 0..1 or 0..255")
+    else:
+        # Cameras store 12 bits in 16; read as 16 they would be black.
+        white = next(top for top in (255, 4095, 65535) if high <= top)
+    scaled = np.multiply(values, 255 / white, dtype=np.float32)
+    return np.rint(scaled, out=scaled).clip(0, 255, out=scaled).astype(np.uint8)
