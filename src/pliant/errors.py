@@ -19,3 +19,7 @@ class StorageError(PliantError):
 
 class OptionError(PliantError, ValueError):
     """An argument has a value that cannot be used."""
+
+
+class ClusterError(PliantError):
+    """A Dask scheduler cannot be reached, or its workers cannot do the work."""

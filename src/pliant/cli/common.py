@@ -11,13 +11,16 @@ import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from pliant.cli.terminal import MessageHandler, printable
 from pliant.cli.terminal import progress_display as progress_display
 from pliant.errors import OptionError, PliantError
+
+if TYPE_CHECKING:
+    from pliant.parallel import Jobs
 
 EXIT_SOME_FAILED = 1
 EXIT_BAD_INPUT = 2
@@ -27,6 +30,12 @@ EXIT_PIPE_CLOSED = 141
 JsonOption = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 JobsOption = Annotated[
     int | None, typer.Option("--jobs", "-j", min=1, metavar="N", help="Threads to use. [default: all cores]")
+]
+SchedulerOption = Annotated[
+    str | None,
+    typer.Option(
+        "--scheduler", metavar="ADDRESS", help="Spread the work over this Dask scheduler's workers."
+    ),
 ]
 ClassesOption = Annotated[
     str | None, typer.Option("--classes", metavar="A,B", help="Only these classes. [default: all]")
@@ -43,6 +52,22 @@ def class_list(classes: str | None) -> list[str] | None:
     if not names:
         raise OptionError("--classes names no class")
     return list(dict.fromkeys(names))
+
+
+@contextmanager
+def workers(jobs: int | None, scheduler: str | None) -> Iterator["Jobs"]:
+    """The `jobs` argument that `--jobs` and `--scheduler` stand for."""
+    if scheduler is None:
+        yield jobs
+        return
+    if jobs is not None:
+        raise OptionError("give --jobs or --scheduler, not both: a cluster's workers have their own threads")
+    try:
+        from pliant.cluster import connect
+    except ImportError as error:
+        raise OptionError("--scheduler needs Dask: install pliant with its `cluster` extra") from error
+    with connect(scheduler) as client:
+        yield client
 
 
 def show(line: str = "") -> None:

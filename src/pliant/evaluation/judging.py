@@ -1,0 +1,82 @@
+"""One image's detections, set against its labels."""
+
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from pliant.arrays import Array
+from pliant.boxes import iou, sizes
+from pliant.datasets import Sample
+from pliant.evaluation import voc
+from pliant.evaluation.coco import MAX_DETECTIONS
+from pliant.evaluation.results import Mistake
+
+if TYPE_CHECKING:
+    from pliant.detection.detections import Detections
+
+MISTAKES_KEPT = 24
+_MISTAKES_AN_IMAGE = 3  # so that one half-labelled image does not fill the list
+_TOUCHING = 0.1
+
+
+class Verdicts(NamedTuple):
+    """One class in one image, best first. `boxes` holds only those that COCO's protocol looks at."""
+
+    scores: Array
+    confidences: Array
+    outcomes: Array
+    boxes: Array
+
+
+class Judgement(NamedTuple):
+    verdicts: dict[str, Verdicts]
+    misses: list[Mistake]
+    false_positives: list[Mistake]
+
+
+def judge(sample: Sample, found: "Detections", classes: list[str], threshold: float) -> Judgement:
+    """Match each class, and explain the worst mistakes that are made at `threshold`."""
+    verdicts, misses, false_positives = {}, [], []
+    for label in classes:
+        ranked = np.flatnonzero(found.labels == label)
+        ranked = ranked[np.argsort(-found.scores[ranked], kind="stable")]
+        boxes, confidences = found.boxes[ranked], found.confidences[ranked]
+        own = sample.labels == label
+        truths = sample.boxes[own]
+        outcomes, partners = voc.assign(boxes, truths, sample.ignore[own], sample.crowd[own])
+        verdicts[label] = Verdicts(found.scores[ranked], confidences, outcomes, boxes[:MAX_DETECTIONS].copy())
+
+        best = np.full(len(truths), -1.0)
+        best[partners[outcomes == voc.HIT]] = confidences[outcomes == voc.HIT]
+        for truth in np.flatnonzero((best < threshold) & ~sample.ignore[own]):
+            reason = "not found at any threshold" if best[truth] < 0 else "found below the threshold"
+            misses.append(Mistake(sample.path, label, truths[truth], max(float(best[truth]), 0), reason))
+        wrong = np.flatnonzero((outcomes == voc.FALSE) & (confidences >= threshold))
+        for index in wrong[:_MISTAKES_AN_IMAGE]:
+            box = boxes[index].copy()
+            reason = _why_false(box, label, sample)
+            false_positives.append(Mistake(sample.path, label, box, float(confidences[index]), reason))
+    return Judgement(
+        verdicts,
+        worst_misses(misses, _MISTAKES_AN_IMAGE),
+        most_confident(false_positives, _MISTAKES_AN_IMAGE),
+    )
+
+
+def worst_misses(misses: list[Mistake], count: int = MISTAKES_KEPT) -> list[Mistake]:
+    """The least confident first and, among equals, the largest: those have the least excuse."""
+    return sorted(misses, key=lambda miss: (miss.confidence, -float(sizes(miss.box))))[:count]
+
+
+def most_confident(false_positives: list[Mistake], count: int = MISTAKES_KEPT) -> list[Mistake]:
+    return sorted(false_positives, key=lambda mistake: -mistake.confidence)[:count]
+
+
+def _why_false(box: Array, label: str, sample: Sample) -> str:
+    overlaps = iou(box[None], sample.boxes)[0]
+    own = overlaps[sample.labels == label].max(initial=0)
+    if own >= voc.MIN_OVERLAP:
+        return "a second box on one object"
+    if overlaps.max(initial=0) >= voc.MIN_OVERLAP:
+        return f"labelled {sample.labels[overlaps.argmax()]}"
+    return f"poorly placed: IoU {own:.2f}" if own >= _TOUCHING else "no label here"
