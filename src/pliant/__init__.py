@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from pliant.errors import PliantError as PliantError
 
 if TYPE_CHECKING:
+    from pliant.alignment.solvers import solve_flow as solve_flow
     from pliant.datasets import Dataset as Dataset
     from pliant.datasets import Sample as Sample
     from pliant.datasets import load_dataset as load_dataset
@@ -26,6 +27,7 @@ _HOMES = {
     "hog": "features.hog",
     "load": "detection.detector",
     "load_dataset": "datasets",
+    "solve_flow": "alignment.solvers",
     "train": "training.schedule",
 }
 __all__ = ["PliantError"]

@@ -1,0 +1,1 @@
+"""Non-rigid alignment of two images."""
