@@ -1,0 +1,70 @@
+"""Moving a window's edges onto the object's, by ridge regression from the window's root cells."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from pliant import boxes
+from pliant.arrays import Array
+from pliant.detection.correlation import Filters, Windows
+from pliant.features import Features
+
+_MIRRORED_EDGES, _MIRRORED_SIGNS = [2, 1, 0, 3], np.array([-1, 1, -1, 1], np.float32)
+_RIDGE = 1.0
+_LARGEST_SHIFT = 0.4
+
+
+def edge_shifts(windows: Array, truths: Array, mirrored: Array) -> Array:
+    """(N, 4) moves of x1, y1, x2, y2 as fractions of the windows' sides, as the unmirrored template sees them."""
+    return _mirror((truths - windows) / np.tile(boxes.sides(windows), 2), mirrored[:, None])
+
+
+def slant(angle: float) -> float:
+    """0 when a window's edges follow the image's, 1 at 45°, where its enclosing box is least certain."""
+    return abs(float(np.sin(np.radians(2 * angle))))
+
+
+@dataclass(frozen=True, eq=False)
+class BoxRegressor:
+    """`filters` (4, rows, columns, channels) and `offsets` (4,) give the edge shifts of an upright window.
+
+    A turned window's box instead grows by the fraction `growth` (2,) of its sides times its slant.
+    """
+
+    features: Features
+    filters: Array
+    offsets: Array
+    growth: Array
+
+    @classmethod
+    def fit(cls, features: Features, crops: Array, shifts: Array, angles: Array) -> "BoxRegressor":
+        """From (N, rows, columns, channels) root cells, their `edge_shifts` and their views' angles."""
+        slants = np.array([slant(angle) for angle in angles])
+        growth = slants @ (shifts[:, 2:] - shifts[:, :2]) / (slants @ slants + 1)
+        filters, offsets = np.zeros((4, *crops.shape[1:]), np.float32), np.zeros(4, np.float32)
+        if (upright := angles == 0).sum() > 1:
+            rows, targets = crops[upright].reshape(upright.sum(), -1), shifts[upright].astype(np.float32)
+            mean = rows.mean(axis=0)
+            rows -= mean
+            gram = rows @ rows.T
+            gram[np.diag_indices(len(gram))] += _RIDGE * np.trace(gram) / len(gram) + 1e-6
+            weights = np.linalg.solve(gram, targets - targets.mean(axis=0)).T @ rows
+            filters, offsets = weights.reshape(filters.shape), targets.mean(axis=0) - weights @ mean
+        return cls(features, filters, offsets, growth.astype(np.float32))
+
+    def refine(self, windows: Array, cells: Windows, mirrored: bool, angle: float) -> Array:
+        """Better (N, 4) boxes for `windows`, which are clipped to the image."""
+        if angle:
+            shifts = slant(angle) * np.concatenate([-self.growth, self.growth]) / 2
+        else:
+            shifts = _mirror(cells.correlate(self._packed[mirrored]).T + self.offsets, mirrored)
+        return windows + np.clip(shifts, -_LARGEST_SHIFT, _LARGEST_SHIFT) * np.tile(boxes.sides(windows), 2)
+
+    @cached_property
+    def _packed(self) -> tuple[Filters, Filters]:
+        return Filters(self.filters), Filters(self.features.mirror(self.filters))
+
+
+def _mirror(shifts: Array, mirrored: Array | bool) -> Array:
+    return np.where(mirrored, shifts[:, _MIRRORED_EDGES] * _MIRRORED_SIGNS, shifts)

@@ -1,0 +1,84 @@
+"""Everything that is learned about one class."""
+
+import math
+from dataclasses import asdict, dataclass, fields
+from typing import Any
+
+from pliant.arrays import Array
+from pliant.detection.box_regression import BoxRegressor
+from pliant.detection.models import Component, Rigid, restore_component
+from pliant.detection.pyramid import Footprint
+from pliant.features import Features
+
+Range = tuple[float, float]
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """Cross-validated on the training images: area AP, and precision and recall at the default threshold."""
+
+    ap: float
+    precision: float
+    recall: float
+    objects: int
+
+
+@dataclass(frozen=True, eq=False)
+class ClassModel:
+    """A mixture of `components`, each with a mirrored twin if `mirror`.
+
+    Unless detection is exact, a component is scored only where its gate, the root as it was trained
+    alone, reaches `gate_threshold`; with no `gates`, the components are rigid and gate themselves.
+    Sizes are square roots of box areas: `size_range` in pixels, `share_range` as a fraction of the image's.
+    A box is suppressed when more than `overlap` of it lies in a better one. `calibration` is the slope and
+    intercept from a raw score to log-odds. `rivals` are the classes that are mistaken for this one.
+    """
+
+    label: str
+    components: tuple[Component, ...]
+    mirror: bool
+    size_range: Range
+    share_range: Range
+    examples: int
+    overlap: float = 0.5
+    gates: tuple[Rigid, ...] = ()
+    gate_threshold: float = -2.0
+    regressors: tuple[BoxRegressor, ...] = ()
+    calibration: tuple[float, float] = (4.0, 1.0)
+    rivals: tuple[str, ...] = ()
+    estimate: Estimate | None = None
+
+    @property
+    def footprint(self) -> Footprint:
+        return Footprint.covering(component.footprint for component in self.components)
+
+    def gate(self, number: int) -> Rigid:
+        gate = (self.gates or self.components)[number]
+        assert isinstance(gate, Rigid)
+        return gate
+
+    def sizes_in(self, image_size: tuple[int, int]) -> Range:
+        """The sizes to look for: those trained on, and larger ones if the image is larger."""
+        return self.size_range[0], max(self.size_range[1], self.share_range[1] * math.sqrt(math.prod(image_size)))
+
+    def log_odds(self, scores: Array) -> Array:
+        return self.calibration[0] * scores + self.calibration[1]
+
+    def state(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)} | {
+            "components": [component.state() for component in self.components],
+            "gates": [gate.state() for gate in self.gates],
+            "regressors": [[one.filters, one.offsets, one.growth] for one in self.regressors],
+            "estimate": self.estimate and asdict(self.estimate),
+        }
+
+    @classmethod
+    def restore(cls, state: dict[str, Any], features: Features) -> "ClassModel":
+        plain: Any = {name: tuple(value) if isinstance(value, list) else value for name, value in state.items()}
+        built = {
+            "components": tuple(restore_component(one, features) for one in state["components"]),
+            "gates": tuple(restore_component(one, features) for one in state["gates"]),
+            "regressors": tuple(BoxRegressor(features, *arrays) for arrays in state["regressors"]),
+            "estimate": state["estimate"] and Estimate(**state["estimate"]),
+        }
+        return cls(**(plain | built))

@@ -1,0 +1,74 @@
+"""The deformation model: one mixture component that scores a window as max over z of w · φ(x, z)."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from pliant.arrays import Array
+from pliant.detection.correlation import Filters
+from pliant.detection.pyramid import Footprint, Placements, Shape
+from pliant.features import Features
+
+# A weight whose feature is multiplied by s is regularised 1 / s² as strongly.
+CHOICE_BIAS_SCALE = 2.0
+
+
+@dataclass(frozen=True, eq=False)
+class Component(ABC):
+    """A rigid `root` (rows, columns, channels), and whatever a subclass lets move.
+
+    The latent choice z at a window is one integer. The mirrored twin shares every weight: it scores a
+    window exactly as the component scores the window's mirror image.
+    """
+
+    kind: ClassVar[str]
+    features: Features
+    root: Array
+    biases: Array
+
+    @property
+    def shape(self) -> Shape:
+        return self.root.shape[0], self.root.shape[1]
+
+    @property
+    @abstractmethod
+    def footprint(self) -> Footprint: ...
+
+    @abstractmethod
+    def score(self, placements: Placements, mirrored: bool) -> tuple[Array, Array]:
+        """The score and the best choice at each window."""
+
+    @abstractmethod
+    def describe(self, root: Array, fine: Array, choices: Array, out: Array) -> None:
+        """Write φ of (N, rows, columns, channels) crops of the footprint into the (N, `length`) rows of `out`."""
+
+    @property
+    @abstractmethod
+    def length(self) -> int: ...
+
+    @abstractmethod
+    def with_weights(self, weights: Array, intercepts: Array) -> Self:
+        """The component that scores `weights` · φ, plus the intercept of the block that φ fills."""
+
+    def blocks(self, choices: Array) -> tuple[int, int, Array]:
+        """The length of φ's shared head, the number of blocks that its rest may fill, and each choice's block."""
+        return self.length, 1, np.zeros(len(choices), np.int64)
+
+    @property
+    def floors(self) -> Array | None:
+        """Lower bounds of the first weights."""
+        return None
+
+    def state(self) -> dict[str, Any]:
+        return {"kind": self.kind} | {f.name: getattr(self, f.name) for f in fields(self) if f.name != "features"}
+
+    def twins(self, filters: Array) -> tuple[Filters, Filters]:
+        """Packed (count, rows, columns, channels) filters, to be indexed by `mirrored`."""
+        return Filters(filters), Filters(self.features.mirror(filters))
+
+    @cached_property
+    def _roots(self) -> tuple[Filters, Filters]:
+        return self.twins(self.root[None])

@@ -1,0 +1,154 @@
+"""The deformable part model of Felzenszwalb et al.: a root, and fine parts that move on their own.
+
+A part that moves by (dx, dy) fine cells from its anchor pays `costs` · (dx², dx, dy², dy). Moves are at
+most `REACH` cells, so the distance transform is a bounded one. φ is each part's (−dx², −dx, −dy², −dy), the
+root cells, then the cells under each part. A choice lists the parts' moves as the digits of one number.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from pliant.arrays import Array
+from pliant.detection.correlation import Filters, Windows
+from pliant.detection.models.base import Component
+from pliant.detection.pyramid import Footprint, Placements
+from pliant.kernels import kernel
+
+REACH = 4
+MAX_PARTS = 9  # 81⁹ choices still fit an int64
+_SPAN = 2 * REACH + 1
+_STEPS = np.arange(-REACH, REACH + 1, dtype=np.float32)
+_MOVE_SCALE, _LEAST_QUADRATIC_COST = 0.3, 0.001
+
+
+@dataclass(frozen=True, eq=False)
+class Parts(Component):
+    """`parts` (P, rows, columns, channels); `anchors` (P, 2), the x, y of their top left in fine cells."""
+
+    kind = "parts"
+    parts: Array
+    anchors: Array
+    costs: Array
+
+    @property
+    def footprint(self) -> Footprint:
+        return Footprint(self.shape, self.features.fine_ratio, REACH)
+
+    def score(self, placements: Placements, mirrored: bool) -> tuple[Array, Array]:
+        scores = placements.root.correlate(self._roots[mirrored])[0] + self.biases[0]
+        choices, fine = np.zeros(len(scores), np.int64), placements.fine
+        if not len(scores):
+            return scores, choices
+        # Neighbouring windows want the same responses: compute each once. The set is the same for every
+        # part but for the shift to its anchor.
+        corners = fine.moved(-REACH, -REACH)
+        first = int(corners.starts.min())
+        slots = np.zeros(int((corners.starts + _SPAN * corners.strides).max()) - first, np.int32)
+        offsets = corners.starts - first
+        starts, strides = _reachable(offsets, corners.strides, slots)
+        reached = Windows(fine.cells, fine.channels, starts + first, strides)
+        width = self.shape[1] * self.features.fine_ratio - self.parts.shape[2]
+        for part, (x, y) in enumerate(self.anchors.tolist()):
+            responses = reached.moved(y, width - x if mirrored else x).correlate(self._parts[part][mirrored])[0]
+            across, down = self._penalties[part]
+            _add_best_moves(
+                responses, slots, offsets, corners.strides, across, down, mirrored, _SPAN ** (2 * part), scores, choices
+            )
+        return scores, choices
+
+    def moves(self, choices: Array) -> Array:
+        """(N, P, 2) dx, dy of the parts, before any mirroring."""
+        digits = choices[:, None] // _SPAN ** np.arange(2 * len(self.parts)) % _SPAN
+        return digits.reshape(len(choices), -1, 2) - REACH
+
+    def describe(self, root: Array, fine: Array, choices: Array, out: Array) -> None:
+        moves, head = self.moves(choices), self.costs.size + self.root.size
+        out[:, : self.costs.size] = -_MOVE_SCALE * np.stack([moves**2, moves], axis=-1).reshape(len(out), -1)
+        out[:, self.costs.size : head] = root.reshape(len(root), -1)
+        count, rows, columns, channels = fine.shape
+        x, y = np.moveaxis(self.anchors + moves + REACH, -1, 0)
+        starts = ((np.arange(count)[:, None] * rows + y) * columns + x).ravel()
+        under_parts = Windows(fine.reshape(-1), channels, starts, np.full(len(starts), columns))
+        out[:, head:] = under_parts.cut(*self.parts.shape[1:3]).reshape(count, -1)
+
+    @property
+    def length(self) -> int:
+        return self.costs.size + self.root.size + self.parts.size
+
+    @property
+    def floors(self) -> Array:
+        return np.tile([_LEAST_QUADRATIC_COST / _MOVE_SCALE, -np.inf], 2 * len(self.parts))
+
+    def with_weights(self, weights: Array, intercepts: Array) -> Self:
+        costs, root, parts = np.split(weights, [self.costs.size, self.costs.size + self.root.size])
+        return replace(
+            self,
+            root=root.reshape(self.root.shape),
+            biases=intercepts,
+            parts=parts.reshape(self.parts.shape),
+            costs=_MOVE_SCALE * costs.reshape(self.costs.shape),
+        )
+
+    @cached_property
+    def _parts(self) -> list[tuple[Filters, Filters]]:
+        return [self.twins(part[None]) for part in self.parts]
+
+    @cached_property
+    def _penalties(self) -> Array:
+        """(P, 2, span) costs of each dx and each dy."""
+        return (self.costs.reshape(-1, 2, 2) @ np.stack([_STEPS**2, _STEPS])).astype(np.float32)
+
+
+@kernel
+def _reachable(corners: Array, strides: Array, slots: Array) -> tuple[Array, Array]:
+    """The start and stride of every cell in the span × span squares; `slots` gets each one's number."""
+    count = 0
+    for window in range(len(corners)):
+        for row in range(_SPAN):
+            line = slots[corners[window] + row * strides[window] :]
+            for column in range(_SPAN):
+                count += line[column] == 0
+                line[column] = strides[window]
+    starts, their_strides = np.empty(count, np.int64), np.empty(count, np.int64)
+    count = 0
+    for cell in range(len(slots)):
+        if slots[cell]:
+            starts[count], their_strides[count], slots[cell] = cell, slots[cell], count
+            count += 1
+    return starts, their_strides
+
+
+@kernel
+def _add_best_moves(
+    responses: Array,
+    slots: Array,
+    corners: Array,
+    strides: Array,
+    across: Array,
+    down: Array,
+    mirrored: bool,
+    digit: int,
+    scores: Array,
+    choices: Array,
+) -> None:
+    """The distance transform: along rows, once for all windows that share one, then down each window."""
+    along, columns = np.empty(len(responses), np.float32), np.full(len(responses), -1, np.int8)
+    for window in range(len(corners)):
+        best, move = np.float32(-np.inf), 0
+        for row in range(_SPAN):
+            slot = slots[corners[window] + row * strides[window]]
+            if columns[slot] < 0:
+                row_best, row_move = np.float32(-np.inf), 0
+                for column in range(_SPAN):
+                    value = responses[np.uint64(slot + (_SPAN - 1 - column if mirrored else column))] - across[column]
+                    row_move = column if value > row_best else row_move
+                    row_best = max(value, row_best)
+                along[slot], columns[slot] = row_best, row_move
+            value = along[slot] - down[row]
+            move = row * _SPAN + columns[slot] if value > best else move
+            best = max(value, best)
+        scores[window] += best
+        choices[window] += digit * move

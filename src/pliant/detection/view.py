@@ -1,0 +1,103 @@
+"""An image as the scanner sees it: perhaps decoded at reduced size, perhaps turned."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from pliant import boxes
+from pliant.arrays import Array, Pixels
+from pliant.errors import OptionError
+from pliant.features import Features
+from pliant.features.resampling import Box
+from pliant.images import ImageLike, image_size, read_reduced
+
+_ANGLE_STEP = 15
+# Smaller files are decoded whole, so that a file and its pixels give exactly the same detections.
+_REDUCE_ABOVE_PIXELS = 4_000_000
+
+
+def angles_within(degrees: float) -> list[float]:
+    """Evenly spaced angles from −degrees to +degrees, the smallest first."""
+    if not 0 <= degrees <= 360:
+        raise OptionError(f"rotate must lie between 0 and 180 degrees, not {degrees}")
+    degrees = min(degrees, 180)
+    steps = math.ceil(degrees / _ANGLE_STEP)
+    angles = [sign * degrees * step / steps for step in range(1, steps + 1) for sign in (1, -1)]
+    return [0.0, *(angle for angle in angles if angle != -180)]
+
+
+@dataclass(frozen=True)
+class View:
+    """Lengths are in pixels of the full image, each of `pixels` being `reduction` of them wide.
+
+    An object that is turned anticlockwise by `angle` degrees stands upright in the view. The middle of the
+    view shows the point `pivot` of the image.
+    """
+
+    features: Features
+    pixels: Pixels
+    reduction: int
+    image_size: tuple[int, int]
+    size: tuple[float, float]
+    pivot: tuple[float, float]
+    angle: float = 0.0
+
+    @classmethod
+    def of(cls, image: ImageLike, features: Features, finest_cell: float) -> "View":
+        """The upright image, with enough detail for cells of `finest_cell` pixels."""
+        factor = finest_cell * features.fine_ratio / features.cell_size
+        if factor >= 2 and math.prod(image_size(image)) <= _REDUCE_ABOVE_PIXELS:
+            factor = 1
+        pixels, size, reduction = read_reduced(image, factor)
+        return cls(features, pixels, reduction, size, size, (size[0] / 2, size[1] / 2))
+
+    def turned(self, angle: float, around: Array | None = None) -> "View":
+        """This upright view, or just the box `around`, seen so that objects at `angle` stand upright."""
+        if angle == 0:
+            return self
+        box = np.array([0, 0, *self.image_size]) if around is None else around
+        rotation = _rotation(angle)
+        extent = np.maximum(np.ceil(boxes.sides(box) @ np.abs(rotation) / self.reduction), 1)
+        corner = boxes.centres(box) / self.reduction - rotation @ extent / 2
+        pixels = self._picture.transform(
+            (int(extent[0]), int(extent[1])),
+            Image.Transform.AFFINE,
+            np.column_stack([rotation, corner]).ravel().tolist(),
+            Image.Resampling.BILINEAR,
+            fillcolor=tuple(int(value) for value in np.median(self.pixels[::8, ::8], axis=(0, 1))),
+        )
+        size, pivot = tuple(extent * self.reduction), tuple(boxes.centres(box))
+        return View(self.features, np.asarray(pixels), self.reduction, self.image_size, size, pivot, angle)
+
+    def sample(self, box: Box, rows: int, columns: int) -> Array:
+        x1, y1, x2, y2 = (value / self.reduction for value in box)
+        return self.features.sample(self.source, (x1, y1, x2, y2), rows, columns)
+
+    def to_image(self, points: Array) -> Array:
+        if self.angle == 0:
+            return points
+        return (points - np.divide(self.size, 2)) @ _rotation(self.angle).T + self.pivot
+
+    def from_image(self, points: Array) -> Array:
+        return (points - self.pivot) @ _rotation(self.angle) + np.divide(self.size, 2)
+
+    def enclosing(self, extents: Array) -> Array:
+        """Width and height in the image of the ellipses with these (N, 2) extents in the view."""
+        return extents if self.angle == 0 else np.sqrt(extents**2 @ _rotation(self.angle) ** 2)
+
+    @cached_property
+    def source(self) -> Any:
+        return self.features.prepare(self.pixels)
+
+    @cached_property
+    def _picture(self) -> Image.Image:
+        return Image.fromarray(self.pixels)
+
+
+def _rotation(angle: float) -> Array:
+    cosine, sine = math.cos(math.radians(angle)), math.sin(math.radians(angle))
+    return np.array([[cosine, sine], [-sine, cosine]])

@@ -1,0 +1,40 @@
+"""The seam between images and everything that works on grids of cells."""
+
+from typing import Any, Protocol
+
+from pliant.arrays import Array, Pixels
+from pliant.features.resampling import Box
+from pliant.features.whitening import Whitening
+
+
+class Features(Protocol):
+    """Turns images into (rows, columns, channels) float32 grids of cells."""
+
+    name: str
+    channels: int
+    cell_size: int
+    """Image pixels along a cell when the image is neither enlarged nor reduced."""
+    fine_ratio: int
+    """Cells of a fine template along one cell of its root: 1 or 2."""
+    levels_per_octave: int
+    padding: Array
+    """(channels,) the cell that stands for the world outside the image."""
+
+    @property
+    def whitening(self) -> Whitening:
+        """Statistics of background cells."""
+
+    def prepare(self, pixels: Pixels) -> Any:
+        """Work that all samples of one RGB image share. The result may be used from several threads."""
+
+    def sample(self, source: Any, box: Box, rows: int, columns: int) -> Array:
+        """The cells that tile `box` of a prepared image. The box may leave the image, whose edge repeats."""
+
+    def mirror(self, cells: Array) -> Array:
+        """The (..., rows, columns, channels) cells of the left-right flipped image."""
+
+    def render(self, weights: Array) -> Pixels:
+        """An RGB picture of a (rows, columns, channels) template."""
+
+    def state(self) -> dict[str, Any]:
+        """What `restore_features` needs, as JSON values and arrays."""

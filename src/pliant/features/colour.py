@@ -1,0 +1,53 @@
+"""HOG with the colour of each cell: the default features.
+
+Eight channels follow HOG's 32, all from the cell's mean colour: how far it leans to each of six hues,
+relative to its brightness, and how far it is darker or lighter than middle grey. Each is zero on its
+other side, so that a linear template can ask for "red or green, but not grey".
+"""
+
+import numpy as np
+
+from pliant.arrays import Array, Pixels
+from pliant.features.glyphs import GLYPH_SIZE
+from pliant.features.gradients import CHANNELS
+from pliant.features.hog import Hog
+from pliant.features.resampling import Box, Octaves
+from pliant.kernels import kernel
+
+_HUE_WEIGHT, _SHADE_WEIGHT = np.float32(0.6), np.float32(0.6)
+_SHOWN_AS = np.array(
+    [[2, -1, -1], [-2, 1, 1], [-1, 2, -1], [1, -2, 1], [-1, -1, 2], [1, 1, -2], [-1, -1, -1], [1, 1, 1]]
+)
+
+
+class ColourHog(Hog):
+    name = "colour"
+    channels = CHANNELS + 8
+
+    def sample(self, source: Octaves, box: Box, rows: int, columns: int) -> Array:
+        cells = super().sample(source, box, rows, columns)
+        _add_colours(source.cut(box, rows, columns).reshape(-1), cells.reshape(-1, self.channels))
+        return cells
+
+    def render(self, weights: Array) -> Pixels:
+        tints = weights[..., CHANNELS:] @ _SHOWN_AS
+        tints = 45 + 45 * tints / max(float(np.abs(tints).max()), float(4 * weights.max()), 1e-12)
+        ground = tints.repeat(GLYPH_SIZE, axis=0).repeat(GLYPH_SIZE, axis=1)
+        return (ground + (1 - ground / 255) * super().render(weights)).astype(np.uint8)
+
+
+@kernel
+def _add_colours(packed: Array, cells: Array) -> None:
+    zero = np.float32(0)
+    for i in range(len(packed)):
+        red, green, blue = packed[i] & 255, packed[i] >> 8 & 255, packed[i] >> 16 & 255
+        brightness = np.float32(red + green + blue) / np.float32(3)
+        # The offset keeps the noise of dark cells from passing for colour.
+        scale = _HUE_WEIGHT / (brightness + np.float32(32))
+        for primary in range(3):
+            lean = (np.float32(packed[i] >> 8 * primary & 255) - brightness) * scale
+            cells[i, CHANNELS + 2 * primary] = max(lean, zero)
+            cells[i, CHANNELS + 2 * primary + 1] = max(-lean, zero)
+        shade = _SHADE_WEIGHT * (brightness / np.float32(255) - np.float32(0.5))
+        cells[i, CHANNELS + 6] = max(-shade, zero)
+        cells[i, CHANNELS + 7] = max(shade, zero)
