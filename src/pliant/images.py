@@ -83,14 +83,16 @@ def image_header(image: str | os.PathLike[str] | Image.Image) -> tuple[tuple[int
 
 
 def upright_boxes(boxes: Array, size: tuple[int, int], orientation: int) -> Array:
-    """Move (N, 4) boxes drawn on the stored pixels into the upright image, whose (width, height) is `size`."""
+    """Move (N, 4) boxes drawn on the stored pixels into the upright image of (width, height) `size`."""
     width, height = _upright_size(size, orientation)
     xs = width - boxes[:, [2, 0]] if orientation in _REVERSES_X else boxes[:, [0, 2]]
     ys = height - boxes[:, [3, 1]] if orientation in _REVERSES_Y else boxes[:, [1, 3]]
     return np.stack((ys, xs) if orientation > 4 else (xs, ys), axis=2).reshape(-1, 4)
 
 
-def walk_files(folder: str | os.PathLike[str]) -> Iterator[tuple[Path, list[str]]]:
+def walk_files(
+    folder: str | os.PathLike[str], *, depth: int | None = None
+) -> Iterator[tuple[Path, list[str]]]:
     """Each folder under `folder` with its sorted file names, without hidden ones; links are followed once."""
     seen = set()
     for parent, folders, names in os.walk(folder, followlinks=True):
@@ -100,6 +102,8 @@ def walk_files(folder: str | os.PathLike[str]) -> Iterator[tuple[Path, list[str]
             continue
         seen.add(real)
         folders[:] = sorted(name for name in folders if not name.startswith((".", "__MACOSX", "@eaDir")))
+        if depth is not None and len(Path(parent).relative_to(folder).parts) >= depth:
+            folders.clear()
         yield Path(parent), sorted(name for name in names if not name.startswith("."))
 
 
