@@ -11,7 +11,12 @@ from pliant.cli.common import guarded
 
 # In the order of `--help`. Command NAME is the function NAME of the module pliant.cli.NAME.
 COMMANDS: list[str] = [
-    # one command a line
+    "check",
+    "demo",
+    "train",
+    "detect",
+    "evaluate",
+    "inspect",
 ]
 _WITHOUT_KERNELS = {"check"}
 

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import overload
 
 from pliant.datasets.sample import Sample
-from pliant.datasets.splits import is_test_split, resolve_split, standard_name
-from pliant.errors import DatasetError
+from pliant.datasets.splits import is_test_split, resolve_split, standard_name, training_splits
+from pliant.errors import DatasetError, ImageError
 
 log = logging.getLogger("pliant")
 
@@ -22,6 +22,15 @@ class Problem:
     splits: frozenset[str] | None = field(default=None, repr=False, compare=False)  # None: it concerns all
     logged: bool = field(default=False, repr=False, compare=False)
 
+    @classmethod
+    def unreadable(cls, image: Path, error: ImageError, splits: frozenset[str] | None = None) -> "Problem":
+        return cls(image, f"skipped: {str(error).removeprefix(f'{image}: ')}", splits)
+
+    def concerns(self, splits: Iterable[str]) -> bool:
+        return not self.splits or not set(map(standard_name, splits)).isdisjoint(
+            map(standard_name, self.splits)
+        )
+
     def __str__(self) -> str:
         return f"{self.file}: {self.cause}"
 
@@ -30,7 +39,7 @@ class Dataset(Sequence[Sample]):
     """A sequence of samples, each image once.
 
     `splits` maps names to some of these samples. `category_ids` maps labels to COCO's own ids. `problems`
-    lists what was skipped or repaired, `unannotated` counts the images left out for lack of an annotation,
+    lists what was skipped or repaired, `unannotated_images` what was left out for lack of an annotation,
     and `source` and `format` say what was read. `split_name` is the split that this dataset is, if any.
     """
 
@@ -41,7 +50,7 @@ class Dataset(Sequence[Sample]):
         splits: Mapping[str, Sequence[Sample]] | None = None,
         category_ids: Mapping[str, int] | None = None,
         problems: Iterable[Problem] = (),
-        unannotated: int = 0,
+        unannotated_images: Iterable[Path] = (),
         source: Path | None = None,
         format: str | None = None,
         split_name: str | None = None,
@@ -53,7 +62,10 @@ class Dataset(Sequence[Sample]):
         self._splits = {name: tuple(members) for name, members in (splits or {}).items()}
         self.category_ids = dict(category_ids or {})
         self.problems = list(problems)
-        self.unannotated = unannotated
+        self.unannotated_images = tuple(unannotated_images)
+        self._unlogged = (
+            [self.unannotated] if self.unannotated else []
+        )  # Shared with its parts, to be said once.
         self.source = source
         self.format = format
         self.split_name = split_name
@@ -92,6 +104,11 @@ class Dataset(Sequence[Sample]):
         """The names of the splits; empty if there are none or one has been chosen."""
         return list(self._splits)
 
+    @property
+    def unannotated(self) -> int:
+        """How many images were left out for lack of an annotation."""
+        return len(self.unannotated_images)
+
     def members(self, split: str) -> tuple[Sample, ...]:
         """The samples of one of `splits`, without logging anything."""
         return self._splits[split]
@@ -100,23 +117,27 @@ class Dataset(Sequence[Sample]):
         """One split, by its name or a synonym (val, valid, validation). "train+val" joins two, "all" all."""
         if self.split_name and standard_name(name) == standard_name(self.split_name):
             return self
-        if standard_name(name) == "all" and "all" not in self._splits:
-            return self._part(self.samples, self.problems, "all").log_problems()
+        if name == "all" and not self._splits:
+            return self
         names = resolve_split(name, self.splits, self._name)
         return self._chosen(names, (sample for name in names for sample in self._splits[name]))
 
     def for_training(self) -> "Dataset":
         """What to train on when no split is named: train, or else all that is not test."""
+        if self.format == "crops" and all(len(sample.boxes) for sample in self.samples):
+            raise DatasetError(
+                f"{self._name} has no annotations; to train on its images as crops, "
+                "add a folder of images without the object: --backgrounds DIR"
+            )
         if not self._splits:
             return self.log_problems()
         tests = [name for name in self._splits if is_test_split(name)]
-        names = self._named("train")
+        names = training_splits(self.splits)
         if not names:
-            names = [name for name in self._splits if name not in tests]
-            if not names:
-                raise DatasetError(
-                    f"{self._name} has only a test split; to train on it, ask for it: --split {tests[0]}"
-                )
+            raise DatasetError(
+                f"{self._name} has only a test split; to train on it, ask for it: --split {tests[0]}"
+            )
+        if standard_name(names[0]) != "train":
             log.info("%s has no train split: training on %s", self._name, " + ".join(names))
         elif len(self._splits) > 1:
             log.info("Training on the %s split of %s", " + ".join(names), self._name)
@@ -140,6 +161,8 @@ class Dataset(Sequence[Sample]):
             if not problem.logged:
                 problem.logged = True
                 log.warning("%s", problem)
+        if self._unlogged:
+            log.warning("%s: images left out for having no annotation: %d", self._name, self._unlogged.pop())
         return self
 
     @property
@@ -150,7 +173,7 @@ class Dataset(Sequence[Sample]):
         return [name for name, members in self._splits.items() if members and standard_name(name) == standard]
 
     def _chosen(self, names: list[str], samples: Iterable[Sample]) -> "Dataset":
-        problems = [one for one in self.problems if one.splits is None or one.splits.intersection(names)]
+        problems = [problem for problem in self.problems if problem.concerns(names)]
         return self._part(dict.fromkeys(samples), problems, "+".join(names)).log_problems()
 
     def _part(
@@ -160,13 +183,15 @@ class Dataset(Sequence[Sample]):
         split_name: str | None,
         splits: Mapping[str, Sequence[Sample]] | None = None,
     ) -> "Dataset":
-        return Dataset(
+        part = Dataset(
             samples,
             splits=splits,
             category_ids=self.category_ids,
             problems=problems,
-            unannotated=self.unannotated,
+            unannotated_images=self.unannotated_images,
             source=self.source,
             format=self.format,
             split_name=split_name,
         )
+        part._unlogged = self._unlogged
+        return part

@@ -1,0 +1,94 @@
+"""pliant check: what a dataset holds, and what is wrong with it."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from pliant.cli.common import JobsOption, JsonOption, progress_display, show, show_json, show_table
+from pliant.errors import DatasetError
+
+if TYPE_CHECKING:
+    from pliant.datasets.health import Health
+
+_MOST_LISTED = 20
+
+
+def check(
+    data: Annotated[Path, typer.Argument(metavar="DATA", help="A labelled folder, or an annotation file.")],
+    split: Annotated[str | None, typer.Option(metavar="S", help="Only this split. [default: all]")] = None,
+    backgrounds: Annotated[Path | None, typer.Option(metavar="DIR", help="Images without objects.")] = None,
+    jobs: JobsOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Show what a dataset holds, its duplicates and its problems."""
+    from pliant.datasets.health import check_dataset
+
+    with progress_display() as progress:
+        health = check_dataset(data, split, backgrounds=backgrounds, jobs=jobs, progress=progress)
+    if as_json:
+        problems = [{"file": problem.file, "cause": problem.cause} for problem in health.problems]
+        show_json(asdict(health) | {"problems": problems})
+    else:
+        _show_counts(health)
+        _show_findings(health)
+    if not health.total.images:
+        raise DatasetError(f"{data}: no annotated image can be used")
+
+
+def _show_counts(health: "Health") -> None:
+    show(f"{health.source}: {health.format}")
+    show()
+    splits = [*health.splits.items(), ("total", health.total)]
+    show_table(
+        ["split", "images", "boxes", "backgrounds"],
+        [[name, counts.images, counts.boxes, counts.backgrounds] for name, counts in splits],
+    )
+    if not health.classes:
+        return
+    show()
+    show_table(
+        ["class", "boxes", "ignored", "images", "size in pixels", "width / height"],
+        [
+            [
+                label,
+                one.boxes,
+                one.ignored,
+                one.images,
+                "{:.0f} {:4.0f} {:4.0f}".format(*one.size),
+                "{:.2f} {:5.2f} {:5.2f}".format(*one.aspect),
+            ]
+            for label, one in health.classes.items()
+        ],
+    )
+    show("Least, median and greatest. Size is the square root of the area.")
+
+
+def _show_findings(health: "Health") -> None:
+    def names(*files: Path) -> str:
+        root = health.source
+        root = root.parent if root and root.is_file() else root
+        return ", ".join(
+            str(one.relative_to(root) if root and one.is_relative_to(root) else one) for one in files
+        )
+
+    _show_list("Images without an annotation, left out", [names(file) for file in health.unannotated])
+    _show_list(
+        "Groups of duplicates",
+        [f"{'identical' if one.identical else 'alike'}: {names(*one.files)}" for one in health.duplicates],
+    )
+    _show_list(
+        "Images shared between splits",
+        [f"{' and '.join(leak.splits)}: {names(*leak.files)}" for leak in health.shared_between_splits],
+    )
+    _show_list("Problems", [f"{names(one.file)}: {one.cause}" for one in health.problems], most=None)
+
+
+def _show_list(title: str, lines: list[str], most: int | None = _MOST_LISTED) -> None:
+    show()
+    show(f"{title}: {len(lines) or 'none'}")
+    for line in lines[:most]:
+        show(f"  {line}")
+    if most and len(lines) > most:
+        show(f"  and {len(lines) - most} more; --json lists all")

@@ -1,0 +1,76 @@
+"""Reading annotation files, within the size limit."""
+
+import json
+from pathlib import Path
+from typing import Any
+from xml.etree import ElementTree
+
+import yaml
+
+from pliant.errors import DatasetError
+
+MAX_ANNOTATION_BYTES = 200_000_000
+
+
+class BadFile(DatasetError):
+    """One file cannot be used. In a folder it becomes a problem, and the other files are still read."""
+
+    def __init__(self, file: Path, cause: str) -> None:
+        super().__init__(file, cause)
+        self.file = file
+        self.cause = cause
+
+    def __str__(self) -> str:
+        return f"{self.file}: {self.cause}"
+
+
+class OtherFile(BadFile):
+    """A file that is sound, but holds no annotations. In a folder it is passed over."""
+
+
+def read_bytes(file: Path) -> bytes:
+    try:
+        if (size := file.stat().st_size) > MAX_ANNOTATION_BYTES:
+            limit = MAX_ANNOTATION_BYTES // 10**6
+            raise BadFile(file, f"{size / 1e6:.0f} MB is over the limit of {limit} MB for an annotation file")
+        return file.read_bytes()
+    except OSError as error:
+        raise BadFile(file, error.strerror or str(error)) from error
+
+
+def read_text(file: Path) -> str:
+    try:
+        return read_bytes(file).decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise BadFile(file, "not UTF-8 text; save it as UTF-8") from None
+
+
+def read_lines(file: Path) -> list[str]:
+    """The lines that are not blank, stripped."""
+    return [line.strip() for line in read_text(file).splitlines() if line.strip()]
+
+
+def read_xml(file: Path) -> ElementTree.Element:
+    """The root element, with every tag in lower case and without its namespace."""
+    try:
+        root = ElementTree.fromstring(read_bytes(file).lstrip())
+    except (ElementTree.ParseError, ValueError, LookupError) as error:
+        raise BadFile(file, f"not valid XML ({error})") from error
+    for element in root.iter():
+        element.tag = element.tag.rpartition("}")[2].lower()
+    return root
+
+
+def read_json(file: Path) -> Any:
+    try:
+        return json.loads(read_bytes(file))
+    except (ValueError, RecursionError) as error:
+        raise BadFile(file, f"not valid JSON ({error})") from error
+
+
+def read_yaml(file: Path) -> Any:
+    """Every scalar stays text, so that classes named `no` or `007` keep their names."""
+    try:
+        return yaml.load(read_bytes(file), yaml.BaseLoader)
+    except (yaml.YAMLError, RecursionError) as error:
+        raise BadFile(file, f"not valid YAML ({' '.join(str(error).split())})") from error
