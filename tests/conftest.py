@@ -16,3 +16,13 @@ def shared_data():
 @pytest.fixture
 def rng():
     return np.random.default_rng(0)
+
+
+@pytest.fixture(scope="session")
+def demo_folder(tmp_path_factory):
+    """What `pliant demo` writes: fish.pliant, scenes/train, scenes/test and its pictures. Do not change it."""
+    from pliant.demo import run_demo
+
+    folder = tmp_path_factory.mktemp("demo")
+    run_demo(folder)
+    return folder

@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any
 from pliant.errors import PliantError as PliantError
 
 if TYPE_CHECKING:
+    from pliant.batch import detect_batch as detect_batch
+    from pliant.batch import detect_files as detect_files
     from pliant.alignment.solvers import solve_flow as solve_flow
     from pliant.datasets import Dataset as Dataset
     from pliant.datasets import Sample as Sample
@@ -15,6 +17,9 @@ if TYPE_CHECKING:
     from pliant.detection.detector import load as load
     from pliant.evaluation import evaluate as evaluate
     from pliant.features.hog import hog as hog
+    from pliant.report.drawing import draw as draw
+    from pliant.report.evaluation_page import write_report as write_report
+    from pliant.report.model_page import write_model_page as write_model_page
     from pliant.training.schedule import train as train
 
 # Names load on first use, so that `import pliant` and `pliant --help` need neither NumPy nor Numba.
@@ -23,12 +28,17 @@ _HOMES = {
     "Detections": "detection.detections",
     "Detector": "detection.detector",
     "Sample": "datasets",
+    "detect_batch": "batch",
+    "detect_files": "batch",
+    "draw": "report.drawing",
     "evaluate": "evaluation",
     "hog": "features.hog",
     "load": "detection.detector",
     "load_dataset": "datasets",
     "solve_flow": "alignment.solvers",
     "train": "training.schedule",
+    "write_model_page": "report.model_page",
+    "write_report": "report.evaluation_page",
 }
 __all__ = ["PliantError"]
 __all__.extend(_HOMES)

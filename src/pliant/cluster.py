@@ -19,6 +19,7 @@ from typing import Any, NamedTuple
 
 import cloudpickle
 import distributed
+from distributed.comm.core import CommClosedError
 
 import pliant
 from pliant.errors import ClusterError, PliantError
@@ -182,9 +183,7 @@ def _explained(client: Any) -> Iterator[None]:
     except ImportError as error:
         raise ClusterError(f"{address}: {error}; install pliant on the scheduler and the workers") from error
     except Exception as error:
-        if client.status == "running" and not isinstance(
-            error, CancelledError | distributed.comm.CommClosedError
-        ):
+        if client.status == "running" and not isinstance(error, CancelledError | CommClosedError):
             raise
         raise ClusterError(f"{address}: lost the connection to the scheduler") from error
 

@@ -36,7 +36,7 @@ def thread_count(jobs: Jobs) -> int:
     """
     if is_cluster(jobs):
         jobs = None
-    if jobs is not None and not (isinstance(jobs, Integral) and jobs >= 1):
+    if jobs is not None and not (isinstance(jobs, Integral) and int(jobs) >= 1):
         raise OptionError(f"jobs must be at least 1, or a Dask client, not {jobs!r}")
     if getattr(_thread, "is_worker", False):
         return 1

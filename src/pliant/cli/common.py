@@ -11,6 +11,7 @@ import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -27,6 +28,13 @@ EXIT_BAD_INPUT = 2
 EXIT_INTERRUPTED = 130
 EXIT_PIPE_CLOSED = 141
 
+ModelArgument = Annotated[str, typer.Argument(metavar="MODEL", help="A file from `pliant train`.")]
+DataArgument = Annotated[
+    Path, typer.Argument(metavar="DATA", help="A folder of labelled images, or its annotation file.")
+]
+SeedOption = Annotated[
+    int, typer.Option("--seed", min=0, metavar="N", help="The same seed gives the same result.")
+]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 JobsOption = Annotated[
     int | None, typer.Option("--jobs", "-j", min=1, metavar="N", help="Threads to use. [default: all cores]")
@@ -52,6 +60,15 @@ def class_list(classes: str | None) -> list[str] | None:
     if not names:
         raise OptionError("--classes names no class")
     return list(dict.fromkeys(names))
+
+
+def check_output(path: Path, *suffixes: str) -> None:
+    """Fail before the work if `path` cannot be written, or has none of the `suffixes`."""
+    from pliant.storage import check_writable
+
+    if suffixes and path.suffix.lower() not in suffixes:
+        raise OptionError(f"{path}: the name must end in {' or '.join(suffixes)}")
+    check_writable(path)
 
 
 @contextmanager

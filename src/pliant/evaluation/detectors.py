@@ -3,12 +3,13 @@
 import logging
 import math
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from pliant.datasets import Dataset, Sample
 from pliant.datasets.duplicates import content_digest
+from pliant.detection.detector import Detector, choose_classes
 from pliant.errors import DatasetError, ImageError, OptionError
 from pliant.evaluation import voc
 from pliant.evaluation.coco import coco_precisions
@@ -16,9 +17,6 @@ from pliant.evaluation.judging import Judgement, Verdicts, judge, most_confident
 from pliant.evaluation.results import PROTOCOLS, ClassScore, Curve, Evaluation, mean_of_known
 from pliant.parallel import Jobs, map_work
 from pliant.progress import Progress, tracked
-
-if TYPE_CHECKING:
-    from pliant.detection.detector import Detector
 
 log = logging.getLogger("pliant")
 
@@ -30,7 +28,7 @@ class _Image(NamedTuple):
 
 
 def evaluate(
-    detector: "Detector",
+    detector: Detector,
     data: Dataset,
     protocol: str = "voc12",
     *,
@@ -54,6 +52,7 @@ def evaluate(
         raise OptionError(f"min_confidence must lie in 0..1, not {threshold}")
     data = data.for_evaluation()
     classes = _classes(detector, data, detect_options.get("classes"))
+    detect_options["classes"] = classes
 
     work = partial(_judge_image, detector, classes, threshold, detect_options)
     results = tracked(map_work(work, data, jobs), len(data), "Evaluating", progress)
@@ -90,10 +89,8 @@ def evaluate(
     return evaluation
 
 
-def _classes(detector: "Detector", data: Dataset, wanted: Any) -> list[str]:
-    classes = list(detector.classes if wanted is None else [wanted] if isinstance(wanted, str) else wanted)
-    if unknown := [label for label in classes if label not in detector.classes]:
-        raise OptionError(f"the model has no class {unknown[0]!r}; it has {', '.join(detector.classes)}")
+def _classes(detector: Detector, data: Dataset, wanted: Any) -> list[str]:
+    classes = choose_classes(wanted, detector.classes, "the model")
     counted = {label for sample in data for label in sample.labels[~sample.ignore].tolist()}
     if not counted.intersection(classes):
         raise DatasetError(
@@ -106,7 +103,7 @@ def _classes(detector: "Detector", data: Dataset, wanted: Any) -> list[str]:
 
 
 def _judge_image(
-    detector: "Detector", classes: list[str], threshold: float, options: dict[str, Any], sample: Sample
+    detector: Detector, classes: list[str], threshold: float, options: dict[str, Any], sample: Sample
 ) -> tuple[bool, Judgement] | str:
     """Whether the image was trained on, and its judgement; or why it cannot be read."""
     try:

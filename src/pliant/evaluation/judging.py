@@ -1,18 +1,16 @@
 """One image's detections, set against its labels."""
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from pliant.arrays import Array
 from pliant.boxes import iou, sizes
 from pliant.datasets import Sample
+from pliant.detection.detections import Detections
 from pliant.evaluation import voc
 from pliant.evaluation.coco import MAX_DETECTIONS
 from pliant.evaluation.results import Mistake
-
-if TYPE_CHECKING:
-    from pliant.detection.detections import Detections
 
 MISTAKES_KEPT = 24
 _MISTAKES_AN_IMAGE = 3  # so that one half-labelled image does not fill the list
@@ -34,7 +32,7 @@ class Judgement(NamedTuple):
     false_positives: list[Mistake]
 
 
-def judge(sample: Sample, found: "Detections", classes: list[str], threshold: float) -> Judgement:
+def judge(sample: Sample, found: Detections, classes: list[str], threshold: float) -> Judgement:
     """Match each class, and explain the worst mistakes that are made at `threshold`."""
     verdicts, misses, false_positives = {}, [], []
     for label in classes:
@@ -50,12 +48,15 @@ def judge(sample: Sample, found: "Detections", classes: list[str], threshold: fl
         best[partners[outcomes == voc.HIT]] = confidences[outcomes == voc.HIT]
         for truth in np.flatnonzero((best < threshold) & ~sample.ignore[own]):
             reason = "not found at any threshold" if best[truth] < 0 else "found below the threshold"
-            misses.append(Mistake(sample.path, label, truths[truth], max(float(best[truth]), 0), reason))
+            confidence = max(float(best[truth]), 0)
+            misses.append(Mistake(sample.path, label, truths[truth], confidence, reason, truths[:0]))
         wrong = np.flatnonzero((outcomes == voc.FALSE) & (confidences >= threshold))
         for index in wrong[:_MISTAKES_AN_IMAGE]:
             box = boxes[index].copy()
             reason = _why_false(box, label, sample)
-            false_positives.append(Mistake(sample.path, label, box, float(confidences[index]), reason))
+            false_positives.append(
+                Mistake(sample.path, label, box, float(confidences[index]), reason, sample.boxes)
+            )
     return Judgement(
         verdicts,
         worst_misses(misses, _MISTAKES_AN_IMAGE),

@@ -24,13 +24,17 @@ class Curve(NamedTuple):
 
 
 class Mistake(NamedTuple):
-    """A missed object, with the confidence of the best detection on it (0 for none), or a false positive."""
+    """A missed object, with the confidence of the best detection on it (0 for none), or a false positive.
+
+    `labelled` holds the (N, 4) labelled boxes around a false positive.
+    """
 
     path: Path
     label: str
     box: Array
     confidence: float
     reason: str
+    labelled: Array
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,30 @@
+# Each target sets up .venv by itself. It needs Python 3.11 or newer: make PYTHON=python3.12 picks one.
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint clean
+
+demo: .venv/has-pliant
+	$(BIN)/pliant demo
+
+test: .venv/has-dev
+	$(BIN)/pytest -q
+
+lint: .venv/has-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+clean:
+	rm -rf .venv build dist pliant-demo .mypy_cache .pytest_cache .ruff_cache
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+.venv/has-pliant: pyproject.toml | $(BIN)/pip
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --prefer-binary --editable .
+	touch $@
+
+.venv/has-dev: pyproject.toml | $(BIN)/pip
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --prefer-binary --editable '.[dev]'
+	touch $@ .venv/has-pliant

@@ -1,0 +1,101 @@
+"""The folder of pictures with their detections drawn in."""
+
+import io
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from types import TracebackType
+from typing import TypeAlias
+
+import numpy as np
+from PIL import Image
+from PIL.PngImagePlugin import PngInfo
+
+from pliant.arrays import Pixels
+from pliant.batch.sources import Source
+from pliant.detection.detections import Detections
+from pliant.errors import ImageError, StorageError
+from pliant.report.drawing import draw
+from pliant.storage import PathLike, atomic, check_writable
+from pliant.video import is_video, video_header, video_writer
+
+Drawing: TypeAlias = bytes | Pixels
+"""The file of a drawn image, or a drawn frame."""
+
+# Stored in each drawing, so that a later run can tell its own files from somebody's photos.
+SIGNATURE = "Drawn by pliant"
+_KEPT_SUFFIXES = (".jpg", ".jpeg", ".png", ".mp4")
+
+
+def make_drawing(image: Path | Pixels, found: Detections, classes: Sequence[str]) -> Drawing:
+    """The slow part, which runs beside the detection."""
+    picture = draw(image, found, classes=classes)
+    if not isinstance(image, Path):
+        return np.asarray(picture)
+    file = io.BytesIO()
+    if image.suffix.lower() == ".png":
+        text = PngInfo()
+        text.add_text("comment", SIGNATURE)
+        picture.save(file, "PNG", pnginfo=text, compress_level=1)
+    else:
+        picture.save(file, "JPEG", quality=90, comment=SIGNATURE)
+    return file.getvalue()
+
+
+class DrawingFolder:
+    """Writes drawings under the names of their sources. Use it in a `with` block, which ends any video."""
+
+    def __init__(self, folder: PathLike, sources: list[Source], *, overwrite: bool) -> None:
+        self.folder = Path(folder)
+        self._video = ExitStack()
+        self._filming: tuple[Source, Callable[[Pixels, float], None]] | None = None
+        check_writable(self.target(sources[0]))
+        for source in sources:
+            target = self.target(source)
+            if not target.exists():
+                continue
+            if source.path.exists() and target.samefile(source.path):
+                raise StorageError(f"{target}: its drawing would replace it; draw into another folder")
+            if not overwrite and not _is_drawing(target):
+                raise StorageError(
+                    f"{target}: exists and is not a drawing; use another folder or --overwrite"
+                )
+
+    def target(self, source: Source) -> Path:
+        added = ".mp4" if is_video(source.path) else ".jpg"
+        return self.folder / (source.name + ("" if source.name.lower().endswith(_KEPT_SUFFIXES) else added))
+
+    def add(self, source: Source, drawing: Drawing, time: float | None) -> None:
+        if self._filming and self._filming[0] != source:
+            self._video.close()
+            self._filming = None
+        if isinstance(drawing, bytes):
+            with atomic(self.target(source)) as draft:
+                draft.write_bytes(drawing)
+            return
+        if not self._filming:
+            writer = video_writer(self.target(source), video_header(source.path).rate, comment=SIGNATURE)
+            self._filming = source, self._video.enter_context(writer)
+        self._filming[1](drawing, time or 0)
+
+    def __enter__(self) -> "DrawingFolder":
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        # Not passed on: the writer would take an error of the caller's for its own.
+        if error is None:
+            self._video.close()
+        else:
+            self._video.__exit__(GeneratorExit, GeneratorExit(), None)
+
+
+def _is_drawing(path: Path) -> bool:
+    try:
+        if is_video(path):
+            return video_header(path).comment == SIGNATURE
+        with Image.open(path) as picture:
+            return picture.info.get("comment") in (SIGNATURE, SIGNATURE.encode())
+    except (OSError, ImageError, Image.DecompressionBombError):
+        return False

@@ -1,0 +1,119 @@
+"""`pliant detect`."""
+
+import json
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+import pliant
+from pliant.cli import common, searching
+from pliant.errors import OptionError
+
+if TYPE_CHECKING:
+    from pliant.batch import Result, Summary
+
+
+def detect(
+    model: common.ModelArgument,
+    inputs: Annotated[list[Path], typer.Argument(metavar="INPUT...", help="Images, videos and folders.")],
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", metavar="FILE", help="Write results as .jsonl, .csv or .json (COCO)."),
+    ] = None,
+    format: Annotated[
+        str | None, typer.Option(metavar="jsonl|csv|coco", help="The format, when no suffix tells it.")
+    ] = None,
+    ids: Annotated[
+        Path | None, typer.Option(metavar="COCO.json", help="COCO results keep the ids of these annotations.")
+    ] = None,
+    draw: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Save pictures with the boxes here.")
+    ] = None,
+    labels: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Save label files here, to correct and train on.")
+    ] = None,
+    label_format: Annotated[str, typer.Option(metavar="voc|yolo", help="The format of --labels.")] = "voc",
+    resume: Annotated[bool, typer.Option("--resume", help="Go on with an interrupted -o file.")] = False,
+    overwrite: Annotated[
+        bool,
+        typer.Option("--overwrite", help="Replace existing labels, and files that pliant did not write."),
+    ] = False,
+    classes: common.ClassesOption = None,
+    min_confidence: searching.MinConfidenceOption = None,
+    min_size: searching.MinSizeOption = None,
+    max_size: searching.MaxSizeOption = None,
+    rotate: searching.RotateOption = None,
+    levels_per_octave: searching.LevelsOption = None,
+    exact: searching.ExactOption = False,
+    jobs: common.JobsOption = None,
+    scheduler: common.SchedulerOption = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print a line of JSON for each image.")] = False,
+) -> None:
+    """Find objects in images and videos."""
+    from pliant.batch import detect_batch
+
+    options = searching.options(classes, min_confidence, min_size, max_size, rotate, levels_per_octave, exact)
+    streamed = output is None and format is not None
+    if streamed and as_json:
+        raise OptionError("give --json or --format, not both")
+    detector = pliant.load(model)
+    with common.workers(jobs, scheduler) as workers, common.progress_display() as progress:
+        summary = detect_batch(
+            detector,
+            inputs,
+            sys.stdout if streamed else output,
+            format=format,
+            ids=pliant.load_dataset(ids) if ids else None,
+            draw=draw,
+            labels=labels,
+            label_format=label_format,
+            resume=resume,
+            overwrite=overwrite,
+            on_result=_show_record if as_json else None if output or streamed else _show_lines,
+            jobs=workers,
+            progress=progress,
+            **options,
+        )
+    _summarise(summary, labels)
+    if summary.errors:
+        raise typer.Exit(common.EXIT_SOME_FAILED)
+
+
+def _show_record(result: "Result") -> None:
+    from pliant.batch.formats import as_record
+
+    print(json.dumps(as_record(result)), flush=True)
+
+
+def _show_lines(result: "Result") -> None:
+    found = result.detections
+    assert found is not None
+    name = str(result.path) + ("" if result.frame is None else f" frame {result.frame}")
+    for label, confidence, box, angle in zip(
+        found.labels, found.confidences, found.boxes, found.angles, strict=True
+    ):
+        corners = " ".join(f"{value:.0f}" for value in box)
+        common.show(
+            f"{name}: {label} {confidence:.2f} at {corners}" + (f" turned {angle:.0f}°" if angle else "")
+        )
+    if not len(found) and result.frame is None:
+        common.show(f"{name}: nothing found")
+    sys.stdout.flush()
+
+
+def _summarise(summary: "Summary", labels: Path | None) -> None:
+    def count(number: int, noun: str) -> str:
+        return f"{number} {noun}{'s' * (number != 1)}"
+
+    parts = [f"{count(summary.detections, 'detection')} in {count(summary.images, 'image')}"]
+    if summary.resumed:
+        parts.append(f"{summary.resumed} done before")
+    if labels:
+        parts.append(f"{count(summary.labels_written, 'label file')} written")
+    if summary.labels_kept:
+        parts.append(f"{count(summary.labels_kept, 'existing label file')} kept (--overwrite replaces them)")
+    if summary.errors:
+        parts.append(f"{count(len(summary.errors), 'file')} could not be read")
+    common.log.info("%s.", "; ".join(parts))

@@ -1,0 +1,66 @@
+"""`pliant evaluate`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+import pliant
+from pliant.cli import common, searching
+
+if TYPE_CHECKING:
+    from pliant.evaluation import Evaluation
+
+
+def evaluate(
+    model: common.ModelArgument,
+    data: common.DataArgument,
+    split: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The split to use. [default: test, or else val]")
+    ] = None,
+    protocol: Annotated[str, typer.Option(metavar="voc12|voc07|coco", help="The kind of AP.")] = "voc12",
+    report: Annotated[
+        Path | None, typer.Option(metavar="PAGE.html", help="Also write a page of curves and mistakes.")
+    ] = None,
+    classes: common.ClassesOption = None,
+    min_confidence: searching.MinConfidenceOption = None,
+    min_size: searching.MinSizeOption = None,
+    max_size: searching.MaxSizeOption = None,
+    rotate: searching.RotateOption = None,
+    levels_per_octave: searching.LevelsOption = None,
+    exact: searching.ExactOption = False,
+    jobs: common.JobsOption = None,
+    scheduler: common.SchedulerOption = None,
+    as_json: common.JsonOption = False,
+) -> None:
+    """Measure a model's average precision on labelled images."""
+    options = searching.options(classes, min_confidence, min_size, max_size, rotate, levels_per_octave, exact)
+    if report:
+        common.check_output(report, ".html", ".htm")
+    detector = pliant.load(model)
+    dataset = pliant.load_dataset(data, split)
+    with common.workers(jobs, scheduler) as workers, common.progress_display() as progress:
+        result = pliant.evaluate(detector, dataset, protocol, jobs=workers, progress=progress, **options)
+    if as_json:
+        common.show_json(result.as_dict())
+    else:
+        show_evaluation(result)
+    if report:
+        from pliant.report.evaluation_page import write_report
+
+        write_report(result, report, title=f"{Path(model).name} on {data.resolve().name}", jobs=jobs)
+        common.log.info("Wrote %s", report)
+
+
+def show_evaluation(result: "Evaluation") -> None:
+    from pliant.evaluation.results import PROTOCOLS, percent
+
+    common.show_table(*result.table())
+    common.show()
+    images = f"{result.images} {'held-out ' * result.held_out}images"
+    common.show(f"Mean AP {percent(result.mean_ap)} on {images} ({PROTOCOLS[result.protocol]}).")
+    common.show(f"Precision and recall are at confidence {result.threshold:.2f}.")
+    if result.skipped:
+        common.show(f"Unreadable images, left out: {len(result.skipped)}.")
+    if result.caveat:
+        common.show(result.caveat)

@@ -1,0 +1,46 @@
+"""`pliant inspect`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import pliant
+from pliant.cli import common
+
+
+def inspect(
+    model: common.ModelArgument,
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", metavar="FILE", help="Draw the templates: .html (animated) or .png."),
+    ] = None,
+    as_json: common.JsonOption = False,
+) -> None:
+    """Show what a model has learned."""
+    from pliant.report.summary import describe
+
+    if output:
+        common.check_output(output, ".html", ".htm", ".png")
+    detector = pliant.load(model)
+    (common.show_json if as_json else show_model)(describe(detector))
+    if output is None:
+        return
+    from pliant.report.model_page import template_sheet, write_model_page
+    from pliant.storage import atomic
+
+    if output.suffix.lower() == ".png":
+        with atomic(output) as draft:
+            template_sheet(detector).save(draft)
+    else:
+        write_model_page(detector, output, title=Path(model).name)
+    common.log.info("Wrote %s", output)
+
+
+def show_model(facts: dict[str, Any]) -> None:
+    from pliant.report.summary import ESTIMATE_NOTE, class_table, headline
+
+    common.show_table(*class_table(facts))
+    common.show()
+    common.show(ESTIMATE_NOTE)
+    common.show(headline(facts))

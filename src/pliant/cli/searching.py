@@ -1,0 +1,54 @@
+"""The options that say where and how hard to look for objects."""
+
+from typing import Annotated, Any
+
+import typer
+
+from pliant.cli.common import class_list
+from pliant.errors import OptionError
+
+MinConfidenceOption = Annotated[
+    float | None,
+    typer.Option(min=0, max=1, metavar="P", help="The threshold. [default: the model's own]"),
+]
+MinSizeOption = Annotated[
+    float | None,
+    typer.Option(min=1, metavar="PX", help="The smallest object, as the square root of its box's area."),
+]
+MaxSizeOption = Annotated[float | None, typer.Option(min=1, metavar="PX", help="The largest object.")]
+RotateOption = Annotated[
+    float | None,
+    typer.Option(min=0, max=180, metavar="DEGREES", help="Also find objects turned this far either way."),
+]
+LevelsOption = Annotated[
+    int | None,
+    typer.Option(min=1, metavar="N", help="Scales to try for each doubling of size. Fewer are faster."),
+]
+ExactOption = Annotated[bool, typer.Option("--exact", help="Score every position in full. Slower.")]
+
+
+def size_range(min_size: float | None, max_size: float | None) -> Any:
+    """The `size_range` argument that `--min-size` and `--max-size` stand for."""
+    if min_size and max_size and min_size > max_size:
+        raise OptionError(f"--min-size {min_size:g} is larger than --max-size {max_size:g}")
+    return (min_size, max_size) if min_size or max_size else None
+
+
+def options(
+    classes: str | None,
+    min_confidence: float | None,
+    min_size: float | None,
+    max_size: float | None,
+    rotate: float | None,
+    levels_per_octave: int | None,
+    exact: bool,
+) -> dict[str, Any]:
+    """Keyword arguments of `Detector.detect`."""
+    return {
+        "classes": class_list(classes),
+        "min_confidence": min_confidence,
+        "size_range": size_range(min_size, max_size),
+        "rotate": rotate,
+        "levels_per_octave": levels_per_octave,
+        "exact": exact,
+    }

@@ -1,0 +1,96 @@
+"""`pliant train`."""
+
+import time
+import zipfile
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import pliant
+from pliant.cli import common, searching
+from pliant.cli.inspect import show_model
+from pliant.errors import StorageError
+
+_FROM_DATA = "[default: from the data]"
+
+
+def train(
+    data: common.DataArgument,
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="MODEL", help="The model file to write.")],
+    split: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The split to use. [default: train, never test]")
+    ] = None,
+    classes: common.ClassesOption = None,
+    backgrounds: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="More images that show none of the objects.")
+    ] = None,
+    method: Annotated[
+        str, typer.Option(metavar="dictionary|roots", help="roots leaves out the deformations.")
+    ] = "dictionary",
+    features: Annotated[
+        str | None, typer.Option(metavar="colour|hog", help="hog is the paper's. [default: colour]")
+    ] = None,
+    rotate: searching.RotateOption = None,
+    min_size: searching.MinSizeOption = None,
+    max_size: searching.MaxSizeOption = None,
+    mirror: Annotated[
+        bool | None, typer.Option("--mirror/--no-mirror", help=f"Find mirror images too. {_FROM_DATA}")
+    ] = None,
+    components: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help=f"Box shapes for each class. {_FROM_DATA}")
+    ] = None,
+    flows: Annotated[
+        int | None, typer.Option(min=1, metavar="M", help=f"Deformations for each component. {_FROM_DATA}")
+    ] = None,
+    bases: Annotated[int, typer.Option(min=1, metavar="K", help="Flow bases for each component.")] = 5,
+    cost: Annotated[float | None, typer.Option(metavar="C", help=f"The SVM's C. {_FROM_DATA}")] = None,
+    box_regression: Annotated[bool, typer.Option(help="Learn to adjust the boxes.")] = True,
+    cache_mb: Annotated[int, typer.Option(min=1, metavar="MB", help="Memory for hard negatives.")] = 600,
+    seed: common.SeedOption = 0,
+    jobs: common.JobsOption = None,
+    scheduler: common.SchedulerOption = None,
+    as_json: common.JsonOption = False,
+) -> None:
+    """Train a detector on labelled images.
+
+    If it is interrupted, run the same command again: it goes on from its last finished stage.
+    """
+    from pliant.report.summary import describe
+
+    started = time.monotonic()
+    common.check_output(output)
+    if output.is_file() and output.suffix != ".pliant" and output.stat().st_size and not _is_archive(output):
+        raise StorageError(f"{output}: exists and is not a model; choose another name")
+    dataset = pliant.load_dataset(data, split, backgrounds=backgrounds)
+    with common.workers(jobs, scheduler) as workers, common.progress_display() as progress:
+        detector = pliant.train(
+            dataset,
+            common.class_list(classes),
+            method,
+            features,
+            seed,
+            components=components,
+            flows=flows,
+            bases=bases,
+            mirror=mirror,
+            rotate=rotate or 0,
+            box_regression=box_regression,
+            cost=cost,
+            size_range=searching.size_range(min_size, max_size),
+            cache_mb=cache_mb,
+            checkpoint=f"{output}.checkpoint",
+            jobs=workers,
+            progress=progress,
+        )
+        detector.save(output)
+    seconds = time.monotonic() - started
+    if as_json:
+        common.show_json({"model": output, "seconds": round(seconds, 1), **describe(detector)})
+    else:
+        show_model(describe(detector))
+    common.log.info("Wrote %s in %.0f s", output, seconds)
+
+
+def _is_archive(path: Path) -> bool:
+    return zipfile.is_zipfile(path) and zipfile.Path(path, "header.json").exists()

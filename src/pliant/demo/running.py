@@ -1,0 +1,55 @@
+"""Train on generated scenes, evaluate on fresh ones, and save what there is to see."""
+
+from pathlib import Path
+
+import pliant
+from pliant.batch import detect_batch
+from pliant.demo.scenes import write_scenes
+from pliant.errors import StorageError
+from pliant.evaluation import Evaluation, evaluate
+from pliant.progress import Progress
+from pliant.report.evaluation_page import write_report
+from pliant.report.model_page import template_sheet, write_model_page
+from pliant.storage import PathLike, atomic
+
+TRAINING_SCENES, TEST_SCENES, DRAWN_SCENES = 60, 40, 12
+CONTENTS = {
+    "detections": "test scenes with what was found in them",
+    "templates.png": "the learned templates and their deformations",
+    "model.html": "the same, animated",
+    "report.html": "curves and mistakes",
+    "fish.pliant": "the model",
+    "scenes": "the labelled training and test scenes",
+}
+_MARKER = ".pliant-demo"
+
+
+def run_demo(
+    folder: PathLike = "pliant-demo",
+    *,
+    seed: int = 0,
+    jobs: int | None = None,
+    progress: Progress | None = None,
+) -> Evaluation:
+    """Write `CONTENTS` into `folder`, replacing those of an earlier demo but nobody else's files."""
+    root = Path(folder)
+    if not (root / _MARKER).exists():
+        if taken := [name for name in CONTENTS if (root / name).exists()]:
+            raise StorageError(f"{root / taken[0]}: exists and is not from a demo; choose another folder")
+        with atomic(root / _MARKER) as draft:
+            draft.touch()
+    training = write_scenes(root / "scenes" / "train", TRAINING_SCENES, 2 * seed)
+    test = write_scenes(root / "scenes" / "test", TEST_SCENES, 2 * seed + 1)
+
+    detector = pliant.train(training, seed=seed, jobs=jobs, progress=progress)
+    detector.save(root / "fish.pliant")
+    result = evaluate(detector, test, jobs=jobs, progress=progress)
+
+    detect_batch(
+        detector, [sample.path for sample in test[:DRAWN_SCENES]], draw=root / "detections", jobs=jobs
+    )
+    with atomic(root / "templates.png") as draft:
+        template_sheet(detector).save(draft)
+    write_model_page(detector, root / "model.html", title="The demo's model")
+    write_report(result, root / "report.html", title="The demo's model on fresh scenes", jobs=jobs)
+    return result

@@ -1,0 +1,100 @@
+"""What a model has learned, as a page or as one picture."""
+
+from typing import Any
+
+import numpy as np
+from PIL import Image, ImageDraw
+
+from pliant.arrays import Array
+from pliant.detection.detector import Detector
+from pliant.detection.models import Component, Dictionary, Parts, Unshared
+from pliant.report.drawing import font
+from pliant.report.flow_colours import colour_flow
+from pliant.report.html import data_url, write_page
+from pliant.report.summary import ESTIMATE_NOTE, class_table, describe, headline
+from pliant.storage import PathLike
+
+_BASIS_CELLS = 1.5  # a basis has no size of its own; it is shown with this longest move
+_TILE, _GAP, _CAPTION, _TILES_ACROSS = 240, 8, 22, 6
+
+
+def write_model_page(detector: Detector, path: PathLike, *, title: str = "Model") -> None:
+    """Write one HTML page with the templates, the flow bases and each deformation, animated."""
+    facts = describe(detector)
+    classes = [(model, [_views(one) for one in model.components]) for model in detector.models]
+    write_page(
+        path,
+        "model.html",
+        title=title,
+        headline=headline(facts),
+        table=class_table(facts),
+        note=ESTIMATE_NOTE,
+        classes=classes,
+    )
+
+
+def template_sheet(detector: Detector) -> Image.Image:
+    """For each component: the root, the fine template, and that template under each deformation."""
+    rows: list[list[tuple[str, Image.Image]]] = []
+    for model in detector.models:
+        for number, component in enumerate(model.components):
+            (_, root), *templates = _templates(component)
+            templates.insert(0, (f"{model.label} {number}: root", root))
+            if isinstance(component, Dictionary):
+                templates += [(f"Deformation {index}", one) for index, one in enumerate(component.deformed())]
+            tiles = [(caption, _tile(detector.features.render(weights))) for caption, weights in templates]
+            rows += [tiles[start : start + _TILES_ACROSS] for start in range(0, len(tiles), _TILES_ACROSS)]
+    heights = [_CAPTION + max(tile.height for _, tile in row) + _GAP for row in rows]
+    sheet = Image.new("RGB", (_GAP + max(map(len, rows)) * (_TILE + _GAP), sum(heights)), "white")
+    for row, top in zip(rows, np.cumsum([0, *heights]).tolist(), strict=False):
+        for column, (caption, tile) in enumerate(row):
+            left = _GAP + column * (_TILE + _GAP)
+            ImageDraw.Draw(sheet).text((left, top + 4), " ".join(caption.split())[-30:], "black", font(13))
+            sheet.paste(tile, (left, top + _CAPTION))
+    return sheet
+
+
+def _tile(pixels: Array) -> Image.Image:
+    zoom = _TILE / max(pixels.shape[:2])
+    height, width = (max(1, round(side * zoom)) for side in pixels.shape[:2])
+    return Image.fromarray(pixels).resize((width, height), Image.Resampling.LANCZOS)
+
+
+def _templates(component: Component) -> list[tuple[str, Array]]:
+    """The name and the (rows, columns, channels) weights of all that a component has learned, root first."""
+    templates = [("Root", component.root)]
+    if isinstance(component, Dictionary):
+        templates.append(("Fine template", component.fine))
+    elif isinstance(component, Unshared):
+        templates += [(f"Fine template {index}", one) for index, one in enumerate(component.fine)]
+    elif isinstance(component, Parts):
+        rows, columns = (side * component.features.fine_ratio for side in component.shape)
+        at_rest = np.zeros((rows, columns, component.root.shape[2]), np.float32)
+        for part, (x, y) in zip(component.parts, component.anchors, strict=True):
+            at_rest[y : y + part.shape[0], x : x + part.shape[1]] += part
+        templates.append(("Parts", at_rest))
+    return templates
+
+
+def _views(component: Component) -> dict[str, Any]:
+    def motion(flow: Array, limit: float) -> dict[str, Any]:
+        moves = " ".join(f"{move:.2f}" for move in flow.ravel())
+        return {"moves": moves, "url": data_url(Image.fromarray(colour_flow(flow, limit)))}
+
+    views: dict[str, Any] = {"bases": [], "flows": []}
+    views["templates"] = [
+        (name, data_url(Image.fromarray(component.features.render(weights)), "webp"), *weights.shape[:2])
+        for name, weights in _templates(component)
+    ]
+    if isinstance(component, Dictionary):
+        bases = [basis * _BASIS_CELLS / _longest(basis) for basis in component.bases if _longest(basis)]
+        views["bases"] = [motion(basis, _BASIS_CELLS) for basis in bases]
+        views["flows"] = [
+            {**motion(flow, _longest(component.flows)), "longest": _longest(flow), "bias": bias}
+            for flow, bias in zip(component.flows, component.biases - component.biases.max(), strict=True)
+        ]
+    return views
+
+
+def _longest(flow: Array) -> float:
+    return float(np.linalg.norm(flow, axis=-1).max(initial=0))
