@@ -68,7 +68,7 @@ def test_a_bad_file_does_not_stop_the_batch(run, model, photos):
         (["gone.jpg"], "gone.jpg: no such file"),
         (["photos", "--classes", "eel"], "no class 'eel'"),
         (["photos", "--min-size", 90, "--max-size", 80], "80"),
-        (["photos", "--min-confidence", "nan"], "min_confidence"),
+        (["photos", "--max-size", 2], "at least"),
         (["photos", "--draw", "photos", "--overwrite"], "would replace it"),
         (["photos", "--labels", "x", "--label-format", "coco"], "voc or yolo"),
     ],
@@ -145,6 +145,16 @@ def test_yolo_labels_keep_the_ids_of_an_existing_class_list(run, model, photos):
     run("detect", model, "photos", "--labels", "photos", "--label-format", "yolo")
     assert (photos / "classes.txt").read_text().split() == ["eel", "ray", "fish"]
     assert (photos / "a.txt").read_text().startswith("2 ")
+
+
+def test_yolo_labels_follow_the_yaml_of_their_dataset(run, model, photos):
+    Path("data.yaml").write_text("names: {0: eel, 4: fish}")
+    run("detect", model, "photos", "--labels", "labels/train", "--label-format", "yolo")
+    assert Path("labels/train/a.txt").read_text().startswith("4 ")
+
+    Path("data.yaml").unlink()
+    ran = run("detect", model, "photos", "--labels", "labels/train", "--label-format", "yolo")
+    assert ran.code == 2 and "no class names" in ran.err
 
 
 def test_names_stay_text(run, relabelled, photos):

@@ -21,7 +21,11 @@ distributed = pytest.importorskip("distributed")
 
 def start_scheduler():
     return distributed.LocalCluster(
-        n_workers=0, host="127.0.0.1", protocol="tcp", processes=False, dashboard_address=None
+        n_workers=0,
+        host="127.0.0.1",
+        protocol="tcp",
+        dashboard_address="127.0.0.1:0",
+        scheduler_kwargs={"dashboard": False},
     )
 
 

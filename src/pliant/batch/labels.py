@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from pliant.batch.sources import Source
-from pliant.datasets.writers import extend_class_list, write_voc, write_yolo
+from pliant.datasets.writers import write_class_list, write_voc, write_yolo, yolo_names
 from pliant.detection.detections import Detections
-from pliant.errors import OptionError
+from pliant.errors import DatasetError, OptionError
 from pliant.storage import PathLike, check_writable
 
 SUFFIXES = {"voc": ".xml", "yolo": ".txt"}
@@ -25,11 +25,11 @@ class LabelFolder:
     def __init__(self, folder: PathLike, format: str, classes: Sequence[str], *, overwrite: bool) -> None:
         if format not in SUFFIXES:
             raise OptionError(f"unknown label format {format!r}: choose {' or '.join(SUFFIXES)}")
-        self.folder, self.format, self.classes, self.overwrite = Path(folder), format, classes, overwrite
+        self.folder, self.format, self.overwrite = Path(folder), format, overwrite
         check_writable(self.folder / CLASS_LIST)
         self.written = self.kept = 0
         self._taken = {CLASS_LIST}
-        self._class_ids: dict[str, int] = {}
+        self._class_ids, self._unsaved_names = self._number(classes) if format == "yolo" else ({}, {})
 
     def add(self, source: Source, found: Detections) -> None:
         name = Path(source.name).with_suffix(SUFFIXES[self.format])
@@ -46,6 +46,24 @@ class LabelFolder:
         if self.format == "voc":
             write_voc(target, source.path, found.image_size, found.boxes, labels)
         else:
-            self._class_ids = self._class_ids or extend_class_list(self.folder / CLASS_LIST, self.classes)
+            if self._unsaved_names:
+                write_class_list(self.folder / CLASS_LIST, self._unsaved_names)
+                self._unsaved_names = {}
             write_yolo(target, found.image_size, found.boxes, [self._class_ids[label] for label in labels])
         self.written += 1
+
+    def _number(self, classes: Sequence[str]) -> tuple[dict[str, int], dict[int, str]]:
+        """YOLO's id for each class, keeping those in use, and all the names if any of them is new."""
+        names = yolo_names(self.folder)
+        if not names and all(label.isdecimal() and len(label) < 5 for label in classes):
+            return {label: int(label) for label in classes}, {}  # trained on classes that had no names
+        if not names and not self.overwrite and any(self.folder.glob("*.txt")):
+            raise DatasetError(
+                f"{self.folder}: has .txt files but no class names, so new ids could clash with theirs; "
+                f"add a {CLASS_LIST} or use another folder"
+            )
+        new = [label for label in classes if label not in names.values()]
+        if names and new:
+            log.warning("%s: adding %s after the classes in use", self.folder / CLASS_LIST, ", ".join(new))
+        names.update(enumerate(new, max(names, default=-1) + 1))
+        return {name: number for number, name in names.items()}, names if new else {}

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -9,7 +10,8 @@ import numpy as np
 
 from pliant.arrays import Array
 from pliant.boxes import centres, sides
-from pliant.errors import DatasetError
+from pliant.datasets.files import BadFile, read_lines
+from pliant.datasets.yolo import is_name_file, read_config
 from pliant.storage import PathLike, atomic
 
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff]")
@@ -48,17 +50,26 @@ def write_yolo(path: PathLike, size: tuple[int, int], boxes: Array, class_ids: S
         draft.write_text("".join(lines))
 
 
-def extend_class_list(path: PathLike, classes: Sequence[str]) -> dict[str, int]:
-    """YOLO's ids for `classes`. Those in the `classes.txt` at `path` keep theirs; the others are appended."""
-    file = Path(path)
-    try:
-        lines = file.read_text("utf-8-sig").splitlines() if file.exists() else []
-    except (OSError, UnicodeError) as error:
-        raise DatasetError(f"{path}: cannot read the class names: {error}") from error
-    names = [line.strip() for line in lines if line.strip()]
-    one_line = {label: " ".join(label.splitlines()).strip() for label in classes}
-    if missing := [name for name in one_line.values() if name not in names]:
-        names += missing
-        with atomic(path) as draft:
-            draft.write_text("".join(f"{name}\n" for name in names), "utf-8")
-    return {label: names.index(name) for label, name in one_line.items()}
+def yolo_names(folder: PathLike) -> dict[int, str]:
+    """The classes that YOLO label files in `folder` go by: from a list or a YAML file in it or just above."""
+    folder = Path(folder).absolute()
+    # Usual layouts are set/train, set/train/labels and set/labels/train.
+    depth = 2 if "labels" in (name.lower() for name in folder.parts[-2:]) else 1
+    for place in (folder, *folder.parents[:depth]):
+        for file in sorted(place.glob("*.y*ml")):
+            with suppress(BadFile, ValueError):
+                names = read_config(file).get("names") or []
+                pairs = names.items() if isinstance(names, dict) else enumerate(names)
+                if numbered := {int(number): str(name) for number, name in pairs}:
+                    return numbered
+        for file in sorted(filter(is_name_file, place.glob("*"))):
+            with suppress(BadFile):
+                return dict(enumerate(read_lines(file)))
+    return {}
+
+
+def write_class_list(path: PathLike, names: dict[int, str]) -> None:
+    """Write YOLO's `classes.txt`, in which a name's line is its id."""
+    lines = (" ".join(names.get(number, str(number)).splitlines()) for number in range(max(names) + 1))
+    with atomic(path) as draft:
+        draft.write_text("".join(f"{line}\n" for line in lines), "utf-8")
