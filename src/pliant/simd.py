@@ -40,7 +40,9 @@ def vector_pointer(context: Any, builder: Any, array_type: Any, array: Any, inde
 def sum_lanes(builder: Any, vector: Any) -> Any:
     """LLVM value of the sum of a vector's elements."""
     name = f"llvm.vector.reduce.fadd.v{vector.type.count}f32"
-    reduce = cgutils.get_or_insert_function(builder.module, ir.FunctionType(FLOAT, [FLOAT, vector.type]), name)
+    reduce = cgutils.get_or_insert_function(
+        builder.module, ir.FunctionType(FLOAT, [FLOAT, vector.type]), name
+    )
     return builder.call(reduce, [FLOAT(-0.0), vector], fastmath=("reassoc",))
 
 

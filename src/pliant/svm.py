@@ -80,7 +80,9 @@ def _add_scaled(source: Array, amount: float, target: Array) -> None:
 
 
 @kernel
-def _add_row(problem: _Problem, row: int, alpha: float, floors: Array, unbounded: Array, weights: Array) -> None:
+def _add_row(
+    problem: _Problem, row: int, alpha: float, floors: Array, unbounded: Array, weights: Array
+) -> None:
     rows, labels, head, offsets = problem
     _add_scaled(rows[row, :head], alpha * labels[row], weights)
     _add_scaled(rows[row, head:], alpha * labels[row], weights[offsets[row] :])

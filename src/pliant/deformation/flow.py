@@ -24,7 +24,9 @@ def bilinear_taps(flow: Array, shape: tuple[int, ...]) -> tuple[Array, Array]:
     indices = [row * shape[1] + column for row in (top, bottom) for column in (left, right)]
     weights = [vertical * horizontal for vertical in (1 - down, down) for horizontal in (1 - across, across)]
     flat = (*flow.shape[:-3], rows * columns, 4)
-    return np.stack(indices, axis=-1).reshape(flat), np.stack(weights, axis=-1).reshape(flat).astype(np.float32)
+    return np.stack(indices, axis=-1).reshape(flat), np.stack(weights, axis=-1).reshape(flat).astype(
+        np.float32
+    )
 
 
 def warp(cells: Array, flow: Array) -> Array:

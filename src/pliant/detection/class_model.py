@@ -29,7 +29,7 @@ class ClassModel:
 
     Unless detection is exact, a component is scored only where its gate, the root as it was trained
     alone, reaches `gate_threshold`; with no `gates`, the components are rigid and gate themselves.
-    Sizes are square roots of box areas: `size_range` in pixels, `share_range` as a fraction of the image's.
+    Sizes are square roots of box areas: `size_range` in pixels, `largest_share` as a fraction of the image's.
     A box is suppressed when more than `overlap` of it lies in a better one. `calibration` is the slope and
     intercept from a raw score to log-odds. `rivals` are the classes that are mistaken for this one.
     """
@@ -38,7 +38,7 @@ class ClassModel:
     components: tuple[Component, ...]
     mirror: bool
     size_range: Range
-    share_range: Range
+    largest_share: float
     examples: int
     overlap: float = 0.5
     gates: tuple[Rigid, ...] = ()
@@ -59,7 +59,9 @@ class ClassModel:
 
     def sizes_in(self, image_size: tuple[int, int]) -> Range:
         """The sizes to look for: those trained on, and larger ones if the image is larger."""
-        return self.size_range[0], max(self.size_range[1], self.share_range[1] * math.sqrt(math.prod(image_size)))
+        return self.size_range[0], max(
+            self.size_range[1], self.largest_share * math.sqrt(math.prod(image_size))
+        )
 
     def log_odds(self, scores: Array) -> Array:
         return self.calibration[0] * scores + self.calibration[1]
@@ -74,7 +76,9 @@ class ClassModel:
 
     @classmethod
     def restore(cls, state: dict[str, Any], features: Features) -> "ClassModel":
-        plain: Any = {name: tuple(value) if isinstance(value, list) else value for name, value in state.items()}
+        plain: Any = {
+            name: tuple(value) if isinstance(value, list) else value for name, value in state.items()
+        }
         built = {
             "components": tuple(restore_component(one, features) for one in state["components"]),
             "gates": tuple(restore_component(one, features) for one in state["gates"]),

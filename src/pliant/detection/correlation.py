@@ -38,7 +38,9 @@ class Filters:
         self.count, self.rows, columns, channels = filters.shape
         self.together = self.count if self.count <= 2 else _PAIR[1] if self.count <= 4 else _WIDE[1]
         self.steps = -(-columns * channels // LANES)
-        padded = np.zeros((-(-self.count // self.together) * self.together, self.rows, self.steps * LANES), "f")
+        padded = np.zeros(
+            (-(-self.count // self.together) * self.together, self.rows, self.steps * LANES), "f"
+        )
         padded[: self.count, :, : columns * channels] = filters.reshape(self.count, self.rows, -1)
         self.packed = flat_cells(padded.size)
         interleaved = padded.reshape(-1, self.together, self.rows * self.steps, LANES).swapaxes(1, 2)
@@ -92,17 +94,26 @@ def _tile(windows: int, filters: int) -> Any:
                 return builder.gep(context.make_array(array_type)(context, builder, array).data, [index(at)])
 
             def vector(array_type: Any, array: Any, at: Any) -> Any:
-                return builder.load(simd.vector_pointer(context, builder, array_type, array, at, LANES), align=4)
+                return builder.load(
+                    simd.vector_pointer(context, builder, array_type, array, at, LANES), align=4
+                )
 
             zero = ir.VectorType(simd.FLOAT, LANES)(None)
             sums = {pair: cgutils.alloca_once_value(builder, zero) for pair in np.ndindex(filters, windows)}
             place = [builder.load(element(places, places_, i)) for i in range(2 * windows)]
             with cgutils.for_range(builder, rows_) as row:
-                firsts = [builder.add(place[2 * i], builder.mul(row.index, place[2 * i + 1])) for i in range(windows)]
+                firsts = [
+                    builder.add(place[2 * i], builder.mul(row.index, place[2 * i + 1]))
+                    for i in range(windows)
+                ]
                 with cgutils.for_range(builder, steps_) as step:
                     along = builder.mul(step.index, index(LANES))
-                    at = builder.mul(builder.add(builder.mul(row.index, steps_), step.index), index(filters * LANES))
-                    weights = [vector(packed, packed_, builder.add(at, index(k * LANES))) for k in range(filters)]
+                    at = builder.mul(
+                        builder.add(builder.mul(row.index, steps_), step.index), index(filters * LANES)
+                    )
+                    weights = [
+                        vector(packed, packed_, builder.add(at, index(k * LANES))) for k in range(filters)
+                    ]
                     for i, first in enumerate(firsts):
                         features = vector(cells, cells_, builder.add(first, along))
                         for k, weight in enumerate(weights):

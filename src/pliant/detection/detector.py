@@ -80,7 +80,10 @@ class Detector:
         angles = angles_within(self.rotate if rotate is None else rotate)
 
         # Rivals are searched too, so that narrowing the classes changes nothing about the ones that remain.
-        searched = {*wanted, *(rival for model in self.models if model.label in wanted for rival in model.rivals)}
+        searched = {
+            *wanted,
+            *(rival for model in self.models if model.label in wanted for rival in model.rivals),
+        }
         models = [model for model in self.models if model.label in searched]
         view = View.of(image, self.features, finest_cell(self.models, sizes))
         found = find_objects(view, models, angles, levels, sizes, exact, jobs)
@@ -110,7 +113,9 @@ def load(path: PathLike) -> Detector:
         features = restore_features(content["features"])
         models = tuple(ClassModel.restore(state, features) for state in content["models"])
         digests = frozenset(content["training_digests"])
-        return Detector(features, content["method"], models, content["min_confidence"], content["rotate"], digests)
+        return Detector(
+            features, content["method"], models, content["min_confidence"], content["rotate"], digests
+        )
 
     return load_archive(path, "model", FORMAT_VERSION, build)
 
@@ -126,7 +131,8 @@ def find_objects(
 ) -> list[Array]:
     """For each model, the candidates left after suppression, with raw scores."""
     by_angle = [
-        Search(view.turned(angle), models, levels_per_octave, size_range).candidates(exact, jobs) for angle in angles
+        Search(view.turned(angle), models, levels_per_octave, size_range).candidates(exact, jobs)
+        for angle in angles
     ]
     return [
         suppress(_within(np.concatenate(candidates), size_range), model.overlap)
@@ -134,9 +140,14 @@ def find_objects(
     ]
 
 
-def rank_objects(models: Sequence[ClassModel], found: Sequence[Array], image_size: tuple[int, int]) -> Detections:
+def rank_objects(
+    models: Sequence[ClassModel], found: Sequence[Array], image_size: tuple[int, int]
+) -> Detections:
     """Calibrate the candidates of each model, let rivals take their share, and merge them."""
-    records, labels = np.concatenate(found), np.repeat([model.label for model in models], list(map(len, found)))
+    records, labels = (
+        np.concatenate(found),
+        np.repeat([model.label for model in models], list(map(len, found))),
+    )
     own = np.concatenate([model.log_odds(some["score"]) for model, some in zip(models, found, strict=True)])
     scores = own.copy()
     for model in models:
@@ -156,7 +167,7 @@ def rank_objects(models: Sequence[ClassModel], found: Sequence[Array], image_siz
 def finest_cell(models: Iterable[ClassModel], size_range: SizeRange = (None, None)) -> float:
     """The smallest cell, in pixels, that any of these models will ask for."""
     return min(
-        wanted_sizes(model.size_range, size_range)[0] / math.sqrt(math.prod(one.shape)) / one.features.fine_ratio
+        wanted_sizes(model.size_range, size_range)[0] / one.side / one.features.fine_ratio
         for model in models
         for one in model.components
     )
@@ -179,7 +190,9 @@ def check_size_range(size_range: SizeRange | None) -> SizeRange:
         raise OptionError(f"size_range is the smallest and the largest size in pixels, not {size_range!r}")
     smallest, largest = size_range
     if any(size is not None and not size >= SMALLEST_SIZE for size in size_range) or smallest == math.inf:
-        raise OptionError(f"object sizes must be at least {SMALLEST_SIZE} pixels, not {smallest} to {largest}")
+        raise OptionError(
+            f"object sizes must be at least {SMALLEST_SIZE} pixels, not {smallest} to {largest}"
+        )
     if smallest is not None and largest is not None and smallest > largest:
         raise OptionError(f"the smallest size, {smallest:g} pixels, is above the largest, {largest:g}")
     return smallest, largest

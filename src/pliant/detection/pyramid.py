@@ -53,7 +53,9 @@ class Footprint(NamedTuple):
     @classmethod
     def covering(cls, footprints: Iterable["Footprint"]) -> "Footprint":
         shapes, ratios, margins = zip(*footprints, strict=True)
-        return cls((max(shape[0] for shape in shapes), max(shape[1] for shape in shapes)), max(ratios), max(margins))
+        return cls(
+            (max(shape[0] for shape in shapes), max(shape[1] for shape in shapes)), max(ratios), max(margins)
+        )
 
 
 class Placements(NamedTuple):
@@ -79,7 +81,9 @@ def pieces(view: View, cells: Iterable[float]) -> Iterator[list[Tile]]:
     group: list[Tile] = []
     for cell in cells:
         edges = [
-            np.linspace(0, side, -(-side // _TILE_SIDE) + 1).astype(int).tolist() if side > _TILE_SIDE else [0, side]
+            np.linspace(0, side, -(-side // _TILE_SIDE) + 1).astype(int).tolist()
+            if side > _TILE_SIDE
+            else [0, side]
             for side in whole_level(view, cell).shape
         ]
         for row, column in np.ndindex(len(edges[0]) - 1, len(edges[1]) - 1):
@@ -140,10 +144,10 @@ class Pyramid:
         fine = self._windows(4, places).moved(-(shape[0] // 2) * self._ratio, -(shape[1] // 2) * self._ratio)
         return Placements(self.roots(places, shape), fine)
 
-    def boxes(self, places: Array | slice, shape: Shape) -> Array:
-        """(N, 4) boxes in the image of a template's windows, not clipped."""
-        cells, extent = self.cells[places, None], np.array(shape[::-1])
-        middles = (self._places[:2, places].T + extent % 2 / 2) * cells
+    def boxes(self, places: Array | slice, shape: Shape, extent: Array) -> Array:
+        """(N, 4) unclipped boxes in the image, `extent` cells wide and high, in the middle of these windows."""
+        cells = self.cells[places, None]
+        middles = (self._places[:2, places].T + (shape[1] % 2 / 2, shape[0] % 2 / 2)) * cells
         return boxes.around(self.view.to_image(middles), self.view.enclosing(extent * cells))
 
     def _windows(self, line: int, places: Array | slice) -> Windows:
@@ -179,7 +183,9 @@ def _cells_read(tile: Tile, shape: Shape, ratio: int, margin: int) -> Tile:
 
 
 def _union(a: Tile, b: Tile) -> Tile:
-    return Tile(a.cell, min(a.top, b.top), min(a.left, b.left), max(a.bottom, b.bottom), max(a.right, b.right))
+    return Tile(
+        a.cell, min(a.top, b.top), min(a.left, b.left), max(a.bottom, b.bottom), max(a.right, b.right)
+    )
 
 
 @kernel
@@ -192,7 +198,11 @@ def _pad(inside: Array, top: int, left: int, padding: Array, target: Array) -> N
     for row in range(len(target)):
         out = target[row]
         if top <= row < top + len(inside):
-            source, middle, after = inside[row - top], out[left * channels :], out[left * channels + inside.shape[1] :]
+            source, middle, after = (
+                inside[row - top],
+                out[left * channels :],
+                out[left * channels + inside.shape[1] :],
+            )
             for i in range(left * channels):
                 out[i] = blank[i]
             for i in range(len(source)):

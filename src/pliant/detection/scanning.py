@@ -1,6 +1,5 @@
 """Scoring the windows of an image: every place with the gates, and the survivors with the full model."""
 
-import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -9,12 +8,20 @@ import numpy as np
 from pliant import boxes
 from pliant.arrays import Array
 from pliant.detection.class_model import ClassModel, Range
-from pliant.detection.pyramid import Footprint, Pyramid, Shape, cell_sizes, pieces
+from pliant.detection.models import Component
+from pliant.detection.pyramid import Footprint, Pyramid, Tile, cell_sizes, pieces
 from pliant.detection.view import View
 from pliant.parallel import map_work
 
 CANDIDATE = np.dtype(
-    [("box", "f8", 4), ("score", "f8"), ("component", "i8"), ("mirrored", "?"), ("choice", "i8"), ("angle", "f8")]
+    [
+        ("box", "f8", 4),
+        ("score", "f8"),
+        ("component", "i8"),
+        ("mirrored", "?"),
+        ("choice", "i8"),
+        ("angle", "f8"),
+    ]
 )
 # Candidates are the windows above this raw score and, for each component, its few best in any case.
 LOWEST_SCORE = -1.05
@@ -49,7 +56,9 @@ class Search:
         self.view, self.models = view, models
         base = view.features.cell_size * 2**phase
         self._cells = {
-            (index, number): cell_sizes(*_cell_range(view, model, component.shape, size_range), base, levels_per_octave)
+            (index, number): cell_sizes(
+                *_cell_range(view, model, component, size_range), base, levels_per_octave
+            )
             for index, model in enumerate(models)
             for number, component in enumerate(model.components)
         }
@@ -67,7 +76,7 @@ class Search:
     def candidates(self, exact: bool = False, jobs: int | None = 1) -> list[Array]:
         """For each model, its `CANDIDATE` records before suppression."""
 
-        def scan_piece(tiles: list) -> list[tuple[int, Array]]:  # type: ignore[type-arg]
+        def scan_piece(tiles: list[Tile]) -> list[tuple[int, Array]]:
             pyramid = Pyramid(self.view, tiles, self.footprint, jobs)
 
             def scan_component(work: tuple[int, int, slice]) -> list[tuple[int, Array]]:
@@ -86,7 +95,9 @@ class Search:
         return [np.concatenate(some) for some in records]
 
 
-def scan(pyramid: Pyramid, model: ClassModel, number: int, places: slice, exact: bool = False) -> Iterator[Hits]:
+def scan(
+    pyramid: Pyramid, model: ClassModel, number: int, places: slice, exact: bool = False
+) -> Iterator[Hits]:
     """Score one component, then its twin, wherever its gate lets it."""
     component = model.components[number]
     if exact:
@@ -109,12 +120,14 @@ def _above(scores: Array, threshold: float) -> Array:
 def _locate(pyramid: Pyramid, model: ClassModel, number: int, hits: Hits) -> Array:
     kept, view = _above(hits.scores, LOWEST_SCORE), pyramid.view
     places, shape = hits.places[kept], model.components[number].shape
-    windows = pyramid.boxes(places, shape)
+    windows = pyramid.boxes(places, shape, model.components[number].extent)
     found = boxes.clip(windows, *view.image_size)
     # The corners of a turned view lie outside the image.
     visible = boxes.areas(found) > (0.25 * boxes.areas(windows) if view.angle else 0)
     if model.regressors:
-        found = model.regressors[number].refine(found, pyramid.roots(places, shape), hits.mirrored, view.angle)
+        found = model.regressors[number].refine(
+            found, pyramid.roots(places, shape), hits.mirrored, view.angle
+        )
         found = boxes.clip(found, *view.image_size)
     records = np.empty(len(kept), CANDIDATE)
     records["box"], records["score"], records["choice"] = found, hits.scores[kept], hits.choices[kept]
@@ -132,9 +145,10 @@ def wanted_sizes(default: Range, size_range: tuple[float | None, float | None]) 
     return smallest, largest
 
 
-def _cell_range(view: View, model: ClassModel, shape: Shape, size_range: tuple[float | None, float | None]) -> Range:
+def _cell_range(
+    view: View, model: ClassModel, component: Component, size_range: tuple[float | None, float | None]
+) -> Range:
     smallest, largest = wanted_sizes(model.sizes_in(view.image_size), size_range)
-    side = math.sqrt(math.prod(shape))
-    fits = _OVERSIZE * min(view.size[1] / shape[0], view.size[0] / shape[1])
+    side, fits = component.side, _OVERSIZE * float(min(view.size / component.extent))
     # An image too small for any wanted size still gets its best window.
     return smallest / side, max(min(largest / side, fits), smallest / side)

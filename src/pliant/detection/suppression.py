@@ -21,7 +21,9 @@ def log_share_left(found: Array, log_odds: Array, rival_boxes: Array, rival_log_
     strongest = np.full(len(found), -np.inf)
     for start in range(0, len(rival_boxes), 256):
         theirs = rival_log_odds[start : start + 256]
-        beaten = (boxes.iou(found, rival_boxes[start : start + 256]) > _SAME_OBJECT) & (theirs > log_odds[:, None])
+        beaten = (boxes.iou(found, rival_boxes[start : start + 256]) > _SAME_OBJECT) & (
+            theirs > log_odds[:, None]
+        )
         strongest = np.maximum(strongest, np.where(beaten, theirs, -np.inf).max(axis=1))
     return -np.logaddexp(0, strongest)
 
@@ -44,7 +46,12 @@ def _survivors(found: Array, by_left: Array, overlap: float) -> Array:
                 other = by_left[position]
                 position += direction
                 if other > best and alive[other]:
-                    left, top, right, bottom = found[other, 0], found[other, 1], found[other, 2], found[other, 3]
+                    left, top, right, bottom = (
+                        found[other, 0],
+                        found[other, 1],
+                        found[other, 2],
+                        found[other, 3],
+                    )
                     shared = max(min(x2, right) - max(x1, left), 0) * max(min(y2, bottom) - max(y1, top), 0)
                     alive[other] = shared <= overlap * (right - left) * (bottom - top)
     return alive

@@ -17,6 +17,8 @@ class Features(Protocol):
     fine_ratio: int
     """Cells of a fine template along one cell of its root: 1 or 2."""
     levels_per_octave: int
+    template_cells: tuple[int, int]
+    """The fewest and the most cells that a root template should put on an object."""
     padding: Array
     """(channels,) the cell that stands for the world outside the image."""
 

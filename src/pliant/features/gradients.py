@@ -115,6 +115,8 @@ def gradient_histograms(packed: Array, cell: int, out: Array) -> None:
             unsigned = simd.load(histogram, at, 9) + simd.load(histogram, at + 9, 9)
             energy[column] = simd.total(unsigned * unsigned)
         for i in range(across - 1):
-            norm[i] = np.float32(1) / np.sqrt(energy[i] + energy[i + 1] + previous[i] + previous[i + 1] + _EPSILON)
+            norm[i] = np.float32(1) / np.sqrt(
+                energy[i] + energy[i + 1] + previous[i] + previous[i + 1] + _EPSILON
+            )
         if finished >= 2:
             _normalise_row(histograms[before], norms[before], norm, out[finished - 2])

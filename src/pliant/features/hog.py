@@ -23,6 +23,7 @@ class Hog:
     cell_size = 8
     fine_ratio = 2
     levels_per_octave = 5
+    template_cells = (30, 78)
 
     def __init__(self) -> None:
         self.padding = np.zeros(self.channels, np.float32)

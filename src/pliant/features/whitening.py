@@ -26,6 +26,8 @@ class Whitening:
         self.mean = mean.astype(np.float32)
         self.covariances = covariances
         self.ridge = ridge
+        # A channel that never varies in the background, such as truncation, is left out.
+        self.varies = np.diagonal(covariances[0, len(covariances) - 1]) > 0
 
     @classmethod
     def estimate(cls, maps: Iterable[Array], radius: int = 19, ridge: float = _RIDGE) -> "Whitening":
@@ -36,7 +38,9 @@ class Whitening:
         products = np.zeros((radius + 1, 2 * radius + 1, channels, channels))
         for cells in maps:
             # With a zero margin on each row, an offset in the plane is an offset in the flat array.
-            flat = np.pad(cells - mean, ((0, 0), (0, radius), (0, 0))).astype(np.float32).reshape(-1, channels)
+            flat = (
+                np.pad(cells - mean, ((0, 0), (0, radius), (0, 0))).astype(np.float32).reshape(-1, channels)
+            )
             for dy, column in np.ndindex(products.shape[:2]):
                 shift = dy * (cells.shape[1] + radius) + column - radius
                 if abs(shift) < len(flat):
@@ -54,10 +58,13 @@ class Whitening:
 
         shape, size = positive_mean.shape, positive_mean.size
         covariance, rough_inverse = (
-            LinearOperator((size, size), lambda v, p=power: self._convolve(v.reshape(shape), p).ravel(), dtype="f")
+            LinearOperator(
+                (size, size), lambda v, p=power: self._convolve(v.reshape(shape), p).ravel(), dtype="f"
+            )
             for power in (1.0, -1.0)
         )
-        template, _ = cg(covariance, (positive_mean - self.mean).ravel(), rtol=1e-3, maxiter=50, M=rough_inverse)
+        difference = (positive_mean - self.mean) * self.varies
+        template, _ = cg(covariance, difference.ravel(), rtol=1e-3, maxiter=50, M=rough_inverse)
         return template.reshape(shape).astype(np.float32)
 
     def state(self) -> dict[str, Any]:
@@ -70,7 +77,9 @@ class Whitening:
         rows, columns, channels = cells.shape[-3:]
         # Room for the cells and as much again, so that opposite edges do not meet; few sizes, to share work.
         size = max(16 * -(-(max(rows, columns) + min(max(rows, columns), len(self.covariances))) // 16), 16)
-        spectrum = fft.rfft2(cells.reshape(-1, rows, columns, channels).astype(np.float32), (size, size), (1, 2))
+        spectrum = fft.rfft2(
+            cells.reshape(-1, rows, columns, channels).astype(np.float32), (size, size), (1, 2)
+        )
         filtered = _operator(self, size, power) @ spectrum.transpose(1, 2, 3, 0)
         result = fft.irfft2(filtered.transpose(3, 0, 1, 2), (size, size), (1, 2))
         return np.ascontiguousarray(result[:, :rows, :columns]).reshape(cells.shape)
@@ -97,9 +106,7 @@ def _eigensystem(whitening: Whitening, size: int) -> tuple[Array, Array]:
 @lru_cache(maxsize=8)
 def _operator(whitening: Whitening, size: int, power: float) -> Array:
     values, vectors = _eigensystem(whitening, size)
-    # A channel that never varies in the background, such as truncation, is left out.
-    varies = np.diagonal(whitening.covariances[0, len(whitening.covariances) - 1]) > 0
-    vectors = vectors * varies[:, None]
+    vectors = vectors * whitening.varies[:, None]
     return (vectors * values[..., None, :] ** power) @ vectors.conj().swapaxes(2, 3)
 
 

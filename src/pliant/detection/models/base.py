@@ -28,10 +28,17 @@ class Component(ABC):
     features: Features
     root: Array
     biases: Array
+    extent: Array
+    """The width and height, in cells, of the object's box in the middle of the root."""
 
     @property
     def shape(self) -> Shape:
         return self.root.shape[0], self.root.shape[1]
+
+    @property
+    def side(self) -> float:
+        """The size of the object's box, in cells."""
+        return float(np.sqrt(self.extent[0] * self.extent[1]))
 
     @property
     @abstractmethod
@@ -63,7 +70,9 @@ class Component(ABC):
         return None
 
     def state(self) -> dict[str, Any]:
-        return {"kind": self.kind} | {f.name: getattr(self, f.name) for f in fields(self) if f.name != "features"}
+        return {"kind": self.kind} | {
+            f.name: getattr(self, f.name) for f in fields(self) if f.name != "features"
+        }
 
     def twins(self, filters: Array) -> tuple[Filters, Filters]:
         """Packed (count, rows, columns, channels) filters, to be indexed by `mirrored`."""

@@ -52,10 +52,21 @@ class Parts(Component):
         reached = Windows(fine.cells, fine.channels, starts + first, strides)
         width = self.shape[1] * self.features.fine_ratio - self.parts.shape[2]
         for part, (x, y) in enumerate(self.anchors.tolist()):
-            responses = reached.moved(y, width - x if mirrored else x).correlate(self._parts[part][mirrored])[0]
+            responses = reached.moved(y, width - x if mirrored else x).correlate(self._parts[part][mirrored])[
+                0
+            ]
             across, down = self._penalties[part]
             _add_best_moves(
-                responses, slots, offsets, corners.strides, across, down, mirrored, _SPAN ** (2 * part), scores, choices
+                responses,
+                slots,
+                offsets,
+                corners.strides,
+                across,
+                down,
+                mirrored,
+                _SPAN ** (2 * part),
+                scores,
+                choices,
             )
         return scores, choices
 
@@ -143,7 +154,10 @@ def _add_best_moves(
             if columns[slot] < 0:
                 row_best, row_move = np.float32(-np.inf), 0
                 for column in range(_SPAN):
-                    value = responses[np.uint64(slot + (_SPAN - 1 - column if mirrored else column))] - across[column]
+                    value = (
+                        responses[np.uint64(slot + (_SPAN - 1 - column if mirrored else column))]
+                        - across[column]
+                    )
                     row_move = column if value > row_best else row_move
                     row_best = max(value, row_best)
                 along[slot], columns[slot] = row_best, row_move

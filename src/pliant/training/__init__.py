@@ -1,0 +1,1 @@
+"""From labelled boxes to a detector. `schedule` holds the whole of it on one page."""

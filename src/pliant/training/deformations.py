@@ -1,0 +1,82 @@
+"""Growing a trained root into a deformation model, from the fine cells under its positives."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from pliant.arrays import Array
+from pliant.deformation.dictionary import Basis, cluster_flows
+from pliant.deformation.flow import warp
+from pliant.deformation.matching import match_blocks
+from pliant.detection.models import Component, Dictionary, Parts, Rigid, Unshared
+from pliant.detection.models.parts import REACH
+from pliant.detection.pyramid import Footprint
+from pliant.training.examples import Examples
+from pliant.training.initialisation import discriminant
+from pliant.training.options import Options
+from pliant.training.planning import FLOWS
+
+_EXAMPLES_A_FLOW = 3
+_PARTS, _PART_SIDE, _FIRST_COST = 8, 3, 0.01
+
+
+def grown_footprint(root: Component, options: Options) -> Footprint:
+    return Footprint(root.shape, root.features.fine_ratio, REACH if options.method == "dpm" else 0)
+
+
+def grow(root: Rigid, positives: Examples, options: Options) -> tuple[Component, Examples]:
+    """The first model of `options.method`, and the positives with their first choices."""
+    if options.method == "dpm":
+        parts = _place_parts(root)
+        return parts, positives.scored_by(parts)
+
+    flows = estimate_flows(root, positives)
+    basis = Basis.of(flows, options.bases)
+    count = options.flows or min(max(len(positives) // _EXAMPLES_A_FLOW, 1), FLOWS)
+    dictionary, choices = cluster_flows(flows, basis, count, options.seed)
+    aligned = sum(
+        warp(cells, dictionary[choice])
+        for chunk, _, fine in positives.crops()
+        for cells, choice in zip(fine, choices[chunk], strict=True)
+    )
+    fine, bias = discriminant(root.features, np.divide(aligned, len(positives)))
+    shared = (
+        root.features,
+        root.root,
+        np.full(len(dictionary), root.biases[0] + bias, np.float32),
+        root.extent,
+    )
+    grown = Dictionary(*shared, fine, dictionary, basis.axes)
+    return Unshared(*shared, grown.deformed()) if options.method == "unshared" else grown, replace(
+        positives, choices=choices
+    )
+
+
+def estimate_flows(root: Component, positives: Examples) -> Array:
+    """(N, rows, columns, 2) flows from the whitened mean of the positives' fine cells to each of them."""
+    whitening = root.features.whitening
+    mean = whitening.whiten(
+        np.divide(sum(fine.sum(axis=0) for _, _, fine in positives.crops()), len(positives))
+    )
+    return np.concatenate([match_blocks(mean, whitening.whiten(fine)) for _, _, fine in positives.crops()])
+
+
+def _place_parts(root: Rigid) -> Parts:
+    """Parts cut from the enlarged root, one after another where the most positive energy is left."""
+    from scipy.ndimage import zoom
+
+    ratio = root.features.fine_ratio
+    enlarged = zoom(root.root, (ratio, ratio, 1), order=1, mode="nearest", grid_mode=True) / ratio**2
+    rows, columns = (min(_PART_SIDE * ratio, side) for side in enlarged.shape[:2])
+    energy = (np.maximum(enlarged, 0) ** 2).sum(axis=2)
+    anchors = []
+    for _ in range(_PARTS):
+        covered = np.lib.stride_tricks.sliding_window_view(energy, (rows, columns)).sum(axis=(2, 3))
+        y, x = np.unravel_index(covered.argmax(), covered.shape)
+        anchors.append((x, y))
+        energy[y : y + rows, x : x + columns] *= (
+            0.1  # not 0, so that a small root's last parts still spread out
+        )
+    parts = np.stack([enlarged[y : y + rows, x : x + columns] for x, y in anchors])
+    costs = np.tile(np.array([_FIRST_COST, 0, _FIRST_COST, 0], np.float32), (_PARTS, 1))
+    return Parts(root.features, root.root, root.biases, root.extent, parts, np.array(anchors), costs)

@@ -1,0 +1,93 @@
+"""Hard negatives: high-scoring windows on backgrounds, on other classes, and loosely around the class itself."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from pliant import boxes
+from pliant.arrays import Array
+from pliant.detection.class_model import ClassModel
+from pliant.detection.scanning import Search, scan
+from pliant.training.examples import Examples
+from pliant.training.photos import Album, Photo
+
+_MARGIN = -1.002
+_OWN_OVERLAP, _IGNORED_OVERLAP, _INSIDE_IGNORED = 0.3, 0.1, 0.5
+_FEWEST_TAKEN, _PLACES_FOR_ONE_MORE = 16, 1000
+_GATE_PASS_RATE = 0.02
+
+
+class Visit(NamedTuple):
+    """One look at a photo. Each has its own shift of the levels, so a second look finds new windows."""
+
+    photo: Photo
+    phase: float
+    angle: float
+
+
+def plan_visits(
+    album: Album, count: int, angles: Sequence[float], random: np.random.Generator
+) -> list[Visit]:
+    photos = album.photos
+    order = np.concatenate([random.permutation(len(photos)) for _ in range(-(-count // len(photos)))])[:count]
+    return [Visit(photos[number], random.random(), random.choice(angles)) for number in order]
+
+
+def mine(
+    album: Album, models: Sequence[ClassModel], cold: bool, visit: Visit
+) -> list[tuple[int, int, Examples]]:
+    """The model, component and hardest negatives of one visit. `cold` models have no margin to go by yet."""
+    search, found = _search(album, models, visit), []
+    for pyramid in search.pyramids():
+        for index, number, places in search.work(pyramid):
+            model, component = models[index], models[index].components[number]
+            most = _FEWEST_TAKEN + (places.stop - places.start) // _PLACES_FOR_ONE_MORE
+            for hits in scan(pyramid, model, number, places):
+                hard = np.flatnonzero(hits.scores > (-np.inf if cold else _MARGIN))
+                hard = hard[np.argsort(-hits.scores[hard], kind="stable")[: 200 * most]]
+                windows = pyramid.boxes(hits.places[hard], component.shape, component.extent)
+                hard = hard[is_background(boxes.clip(windows, *visit.photo.size), visit.photo, model.label)][
+                    :most
+                ]
+                if len(hard):
+                    cut = Examples.cut(
+                        pyramid, hits.places[hard], hits.mirrored, component.footprint, visit.photo.number
+                    )
+                    found.append(
+                        (index, number, replace(cut, scores=hits.scores[hard], choices=hits.choices[hard]))
+                    )
+    return found
+
+
+def is_background(windows: Array, photo: Photo, label: str) -> Array:
+    """Which (N, 4) windows are surely not the class: clear of its boxes, and of every ignored one."""
+    ignored = photo.boxes[photo.ignore]
+    doubtful = (boxes.iou(windows, ignored) > _IGNORED_OVERLAP) | (
+        boxes.coverage(windows, ignored) > _INSIDE_IGNORED
+    )
+    return ~doubtful.any(axis=1) & ~(boxes.iou(windows, photo.objects(label)) > _OWN_OVERLAP).any(axis=1)
+
+
+def sample_root_scores(album: Album, models: Sequence[ClassModel], visit: Visit) -> list[Array]:
+    """For each model of roots, the scores of an even sample of windows."""
+    search = _search(album, models, visit)
+    scores = [[np.empty(0, np.float32)] for _ in models]
+    for pyramid in search.pyramids():
+        for index, number, places in search.work(pyramid):
+            root, sample = models[index].gate(number), np.arange(places.start, places.stop, 7)
+            scores[index].append(
+                root.score_twins(pyramid.roots(sample, root.shape), models[index].mirror).ravel()
+            )
+    return [np.concatenate(some) for some in scores]
+
+
+def gate_threshold(root_scores: Array) -> float:
+    """The root score that a fixed, small share of windows pass, and every window within the margin."""
+    return min(float(np.quantile(root_scores, 1 - _GATE_PASS_RATE)), -1.05)
+
+
+def _search(album: Album, models: Sequence[ClassModel], visit: Visit) -> Search:
+    levels = max(round(0.7 * album.features.levels_per_octave), 1)
+    return Search(album.view(visit.photo).turned(visit.angle), models, levels, phase=visit.phase / levels)

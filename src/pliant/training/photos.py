@@ -1,0 +1,114 @@
+"""The training images: checked once, then streamed."""
+
+import logging
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pliant import boxes
+from pliant.arrays import Array
+from pliant.datasets import Sample
+from pliant.datasets.duplicates import content_digest, fingerprint, group_near_duplicates
+from pliant.detection.view import View
+from pliant.errors import DatasetError, ImageError
+from pliant.features import Features
+from pliant.images import read_reduced
+from pliant.parallel import Jobs, map_work
+from pliant.progress import Progress, tracked
+
+log = logging.getLogger("pliant")
+_KEPT_PIXEL_BYTES = 200 << 20
+
+
+@dataclass(frozen=True, eq=False)
+class Photo:
+    """A readable image with its boxes clipped to it. Near-duplicates share a `group`."""
+
+    number: int
+    path: Path
+    size: tuple[int, int]
+    digest: str
+    group: int
+    boxes: Array
+    labels: Array
+    ignore: Array
+    crowd: Array
+
+    def objects(self, label: str) -> Array:
+        """The boxes of one class that count."""
+        return self.boxes[(self.labels == label) & ~self.ignore]
+
+
+def survey(samples: Sequence[Sample], jobs: Jobs, progress: Progress | None) -> list[Photo]:
+    """Read every image once. Unreadable images and empty boxes are logged and left out."""
+    photos: list[Photo] = []
+    prints = []
+    looks = tracked(
+        map_work(_look, [sample.path for sample in samples], jobs), len(samples), "reading", progress
+    )
+    for sample, look in zip(samples, looks, strict=True):
+        if isinstance(look, str):
+            log.warning("Skipped %s", look)
+            continue
+        size, digest, thumbnail = look
+        clipped = boxes.clip(sample.boxes, *size)
+        usable = boxes.sides(clipped).min(axis=1) >= 1
+        for box in sample.boxes[~usable]:
+            log.warning(
+                "%s: skipped the box %s: it is empty, or outside the image", sample.path, box.tolist()
+            )
+        if len(usable) and not usable.any():
+            continue  # its objects are somewhere, so it is no background
+        columns = (clipped, sample.labels, sample.ignore, sample.crowd)
+        photos.append(
+            Photo(len(photos), sample.path, size, digest, 0, *(column[usable] for column in columns))
+        )
+        prints.append(thumbnail)
+    if not photos:
+        raise DatasetError("there is no readable image to train on")
+    return [
+        replace(one, group=int(group))
+        for one, group in zip(photos, group_near_duplicates(prints), strict=True)
+    ]
+
+
+def _look(path: Path) -> tuple[tuple[int, int], str, Array] | str:
+    try:
+        pixels, size, _ = read_reduced(path, 4)
+        return size, content_digest(path), fingerprint(pixels)
+    except ImageError as error:
+        return str(error)
+
+
+class Album:
+    """Photos and their views. The first ones to be decoded stay in memory, up to a fixed budget."""
+
+    def __init__(self, photos: list[Photo], features: Features, finest_cell: float) -> None:
+        self.photos, self.features, self.finest_cell = photos, features, finest_cell
+        self._kept: dict[int, View] = {}
+        self._room = _KEPT_PIXEL_BYTES
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_kept": {}, "_room": _KEPT_PIXEL_BYTES}
+
+    def __iter__(self) -> Iterator[Photo]:
+        return iter(self.photos)
+
+    def showing(self, labels: Iterable[str]) -> list[Photo]:
+        wanted = set(labels)
+        return [photo for photo in self.photos if wanted.intersection(photo.labels[~photo.ignore].tolist())]
+
+    def view(self, photo: Photo) -> View:
+        view = self._kept.get(photo.number) or View.of(photo.path, self.features, self.finest_cell)
+        if photo.number not in self._kept and view.pixels.nbytes <= self._room:
+            self._room -= view.pixels.nbytes
+            self._kept[photo.number] = view
+        return replace(view)  # a copy, so that what the features prepare is not kept
+
+    def places(self) -> float:
+        """About how many places the pyramid of a typical photo has."""
+        root_cell = self.finest_cell * self.features.fine_ratio
+        return 4 * float(np.mean([photo.size[0] * photo.size[1] for photo in self.photos])) / root_cell**2

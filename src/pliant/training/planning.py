@@ -1,0 +1,105 @@
+"""Defaults from the boxes alone: how many components, their shapes, the sizes to scan, how close objects get."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from pliant import boxes
+from pliant.arrays import Array
+from pliant.detection.class_model import ClassModel
+from pliant.detection.detector import SMALLEST_SIZE
+from pliant.detection.models import Rigid
+from pliant.detection.scanning import wanted_sizes
+from pliant.features import Features
+from pliant.training.options import Options
+from pliant.training.photos import Photo
+
+FLOWS = 10
+_MOST_COMPONENTS, _EXAMPLES_A_COMPONENT = 3, 50
+_CONTEXT_CELLS = 0
+_THINNEST, _LONGEST = 2.0, 40.0
+# Boxes whose aspect is off by this factor still overlap a template by about 0.7.
+_ASPECT_REACH = math.log(1.7)
+_SMALLER, _LARGER = 1.5, 2.0
+
+
+def plan_class(label: str, photos: Sequence[Photo], features: Features, options: Options) -> ClassModel:
+    """A model of the right shapes and sizes, with weights of zero."""
+    objects = np.concatenate([photo.objects(label) for photo in photos])
+    sizes, aspects = boxes.sizes(objects), log_aspects(objects)
+    groups = aspect_groups(aspects, _component_count(aspects, options))
+    roots = tuple(
+        _blank_root(aspects[groups == group], sizes[groups == group], features) for group in np.unique(groups)
+    )
+
+    # Enlarging the image is slow, so below the templates' own size the margin is narrower.
+    own_size = features.cell_size * min(root.side for root in roots)
+    rare, common = np.quantile(sizes, [0.02, 0.2])
+    smallest = max(rare / _SMALLER, min(own_size, common / _SMALLER), SMALLEST_SIZE)
+    largest = _LARGER * sizes.max()
+    share = _LARGER * max(
+        boxes.sizes(photo.objects(label)).max(initial=0) / math.sqrt(math.prod(photo.size))
+        for photo in photos
+    )
+    return ClassModel(
+        label,
+        roots,
+        mirror=False,
+        size_range=wanted_sizes((float(smallest), float(max(largest, smallest))), options.size_range),
+        largest_share=float(share) if options.size_range[1] is None else 0.0,
+        examples=len(objects),
+        overlap=_allowed_overlap(label, photos),
+    )
+
+
+def log_aspects(objects: Array) -> Array:
+    widths, heights = boxes.sides(objects).T
+    return np.log(widths / heights)
+
+
+def aspect_groups(aspects: Array, count: int) -> Array:
+    """Group numbers, widest first: equal groups, or natural ones where equal ones leave shapes out of reach."""
+    groups = np.argsort(np.argsort(-aspects, kind="stable")) * count // len(aspects)
+    if _reached(aspects, groups) < 0.9:
+        natural = np.linspace(*np.quantile(aspects, [0.98, 0.02]), count)
+        for _ in range(20):
+            nearest = np.abs(aspects[:, None] - natural).argmin(axis=1)
+            natural = np.array([np.median(aspects[nearest == group]) for group in np.unique(nearest)])
+        if _reached(aspects, nearest) > _reached(aspects, groups) + 0.05:
+            return nearest
+    return groups
+
+
+def _reached(aspects: Array, groups: Array) -> float:
+    middles = np.array([np.median(aspects[groups == group]) for group in np.unique(groups)])
+    return float(np.mean(np.abs(aspects[:, None] - middles).min(axis=1) < _ASPECT_REACH))
+
+
+def _component_count(aspects: Array, options: Options) -> int:
+    count = options.components or min(max(len(aspects) // _EXAMPLES_A_COMPONENT, 1), _MOST_COMPONENTS)
+    # Few examples still need a template for each kind of shape.
+    while not options.components and count < 5 and _reached(aspects, aspect_groups(aspects, count)) < 0.85:
+        count += 1
+    return min(count * ((options.flows or FLOWS) if options.method == "many-roots" else 1), len(aspects))
+
+
+def _blank_root(aspects: Array, sizes: Array, features: Features) -> Rigid:
+    cells = np.clip((np.quantile(sizes, 0.2) / features.cell_size) ** 2, *features.template_cells)
+    # The longer side is whole cells; the shorter keeps the aspect exactly, and is rounded up for the root.
+    stretch = min(math.exp(abs(np.median(aspects))), _LONGEST)
+    longer = round(min(max(math.sqrt(cells * stretch), _THINNEST * stretch), _LONGEST))
+    extent = np.array([longer, longer / stretch])[:: 1 if np.median(aspects) > 0 else -1]
+    columns, rows = np.ceil(extent - 0.25 + _CONTEXT_CELLS).astype(int)
+    return Rigid(
+        features, np.zeros((rows, columns, features.channels), np.float32), np.zeros(1, np.float32), extent
+    )
+
+
+def _allowed_overlap(label: str, photos: Sequence[Photo]) -> float:
+    """Half, or more where the labelled objects themselves often cover one another by more."""
+    covered = []
+    for photo in photos:
+        objects = photo.objects(label)[:500]
+        covered.append((boxes.coverage(objects, objects) - np.eye(len(objects))).max(axis=1, initial=0))
+    return float(np.clip(np.quantile(np.concatenate(covered), 0.8) + 0.1, 0.5, 0.7))

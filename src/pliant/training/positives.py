@@ -1,0 +1,136 @@
+"""Latent positives: for each box, the best-scoring window that overlaps it well."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from pliant import boxes
+from pliant.arrays import Array
+from pliant.detection.box_regression import edge_shifts
+from pliant.detection.class_model import ClassModel
+from pliant.detection.pyramid import Footprint, Pyramid, Tile, cell_sizes, whole_level
+from pliant.detection.view import View
+from pliant.training.examples import Examples
+from pliant.training.photos import Photo
+
+_OVERLAP, _LEAST_OVERLAP = 0.7, 0.4
+_NEAR_OVERLAP, _NEAR_COUNT = 0.5, 3
+_SIZE_SLACK, _EDGE_SLACK = 1.2, 1.45
+_WINDOW = np.dtype(
+    [("view", "i8"), ("number", "i8"), ("mirrored", "?"), ("place", "i8"), ("box", "f8", 4)]
+    + [("overlap", "f8"), ("score", "f8"), ("choice", "i8")]
+)  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Positive:
+    """A window of component `number`, with the `edge_shifts` that would make it the box."""
+
+    number: int
+    example: Examples
+    shifts: Array
+    angle: float
+
+
+def place_object(
+    view: View,
+    photo: Photo,
+    box: Array,
+    model: ClassModel,
+    footprints: Sequence[Footprint],
+    angles: Sequence[float],
+    phase: float,
+    with_near: bool,
+) -> tuple[Positive | None, list[Positive]]:
+    """The latent positive of one box, cut to its component's footprint, unless no template's shape comes near.
+
+    `with_near` also returns the root cells of other windows that a detection of this box might have.
+    """
+    footprint = Footprint.covering([model.footprint, *footprints])
+    context = boxes.around(boxes.centres(box), boxes.sides(box) + 0.8 * boxes.sides(box).max())
+    pyramids = []
+    for angle in angles:
+        turned = view.turned(angle, context)
+        pyramids.append(Pyramid(turned, _tiles_near(turned, box, model, phase), footprint))
+    windows = np.concatenate(
+        [_overlapping(pyramid, at, box, model, with_near) for at, pyramid in enumerate(pyramids)]
+    )
+    if not len(windows):
+        return None, []
+
+    def positive(window: Array, cut_to: Footprint) -> Positive:
+        pyramid, chosen = pyramids[window["view"][0]], window[0]
+        example = Examples.cut(pyramid, np.array(window["place"]), chosen["mirrored"], cut_to, photo.number)
+        return Positive(
+            int(chosen["number"]),
+            replace(example, scores=np.array(window["score"]), choices=np.array(window["choice"])),
+            edge_shifts(window["box"], box, window["mirrored"])[0],
+            pyramid.view.angle,
+        )
+
+    windows = windows[np.argsort(-windows["score"], kind="stable")]
+    best = windows[windows["overlap"] >= _good_overlap(windows["overlap"])][:1]
+    near = []
+    for number, component in enumerate(model.components if with_near else ()):
+        own = windows[(windows["number"] == number) & (windows["score"] > min(best["score"][0] - 0.7, -0.7))]
+        ranks = [rank for rank in 3 ** np.arange(_NEAR_COUNT + 1) // 2 if rank < len(own)]
+        near += [positive(own[rank : rank + 1], Footprint(component.shape)) for rank in ranks]
+    return positive(best, footprints[best["number"][0]]), near
+
+
+def _good_overlap(overlaps: Array) -> float:
+    return min(_OVERLAP, 0.93 * overlaps.max())
+
+
+def _tiles_near(view: View, box: Array, model: ClassModel, phase: float) -> list[Tile]:
+    """The places whose windows may overlap the box well. One that the image cuts off may be larger."""
+    cut_off = np.concatenate([box[:2] < 2, box[2:] > np.subtract(view.image_size, 2)]) & (view.angle == 0)
+    size = float(boxes.sizes(box))
+    sides = [boxes.sizes(boxes.around(np.zeros(2), view.enclosing(one.extent))) for one in model.components]
+    smallest, largest = (
+        size / _SIZE_SLACK / max(sides),
+        size * (_EDGE_SLACK if cut_off.any() else _SIZE_SLACK) / min(sides),
+    )
+    reach = np.tile(boxes.sides(box) if view.angle == 0 else [size, size], 2) * np.where(cut_off, 0.5, 0.2)
+    span = np.tile(view.from_image(boxes.centres(box)), 2) + reach * [-1, -1, 1, 1]
+    tiles = []
+    for cell in cell_sizes(
+        smallest, largest, view.features.cell_size * 2**phase, view.features.levels_per_octave
+    ):
+        level = whole_level(view, cell)
+        left, top = (
+            min(max(math.floor(at / cell), 0), end - 1) for at, end in zip(span, (level.right, level.bottom))
+        )  # noqa: B905
+        right, bottom = (
+            min(math.ceil(span[2] / cell) + 1, level.right),
+            min(math.ceil(span[3] / cell) + 1, level.bottom),
+        )
+        tiles.append(Tile(cell, top, left, bottom, right))
+    return tiles
+
+
+def _overlapping(pyramid: Pyramid, view_number: int, box: Array, model: ClassModel, with_near: bool) -> Array:
+    clipped = [
+        boxes.clip(pyramid.boxes(slice(None), one.shape, one.extent), *pyramid.view.image_size)
+        for one in model.components
+    ]
+    overlaps = boxes.iou(np.concatenate(clipped), box[None]).reshape(len(clipped), -1)
+    least = max(min(_good_overlap(overlaps), _NEAR_OVERLAP if with_near else 1), _LEAST_OVERLAP)
+    found = [np.empty(0, _WINDOW)]
+    for number, component in enumerate(model.components):
+        places = np.flatnonzero(overlaps[number] >= least)
+        for mirrored in (False, True)[: 1 + model.mirror] if len(places) else ():
+            windows = np.empty(len(places), _WINDOW)
+            windows["view"], windows["number"], windows["mirrored"] = view_number, number, mirrored
+            windows["place"], windows["box"], windows["overlap"] = (
+                places,
+                clipped[number][places],
+                overlaps[number, places],
+            )
+            windows["score"], windows["choice"] = component.score(
+                pyramid.placements(places, component.shape), mirrored
+            )
+            found.append(windows)
+    return np.concatenate(found)
