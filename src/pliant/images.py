@@ -18,6 +18,7 @@ ImageLike: TypeAlias = str | os.PathLike[str] | Image.Image | Array
 IMAGE_SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".avif"}
     | {".jp2", ".pbm", ".pgm", ".ppm", ".pnm"}
+    | {".heic", ".heif"}  # Pillow needs a plug-in for these; without it they are named, not passed over.
 )
 MAX_PIXELS = 80_000_000
 

@@ -4,7 +4,16 @@ from pathlib import Path
 from typing import Any
 
 from pliant.datasets.files import OtherFile
-from pliant.datasets.records import Corners, Reading, Record, flag, from_extent, from_points, stated_size
+from pliant.datasets.records import (
+    Corners,
+    Reading,
+    Record,
+    clean_label,
+    flag,
+    from_extent,
+    from_points,
+    stated_size,
+)
 
 
 def read_coco(file: Path, document: dict[str, Any], reading: Reading) -> None:
@@ -14,11 +23,13 @@ def read_coco(file: Path, document: dict[str, Any], reading: Reading) -> None:
     categories = {_key(item["id"]): item for item in document.get("categories") or ()}
 
     records: dict[str, Record] = {}
+    category_ids: dict[str, int] = {}
     contested = set()
     for image in document["images"]:
-        name = str(image.get("file_name") or image.get("coco_url") or image["file_name"])
+        name = str(image.get("file_name") or image.get("coco_url") or f"with the id {image['id']}")
         size = stated_size(image.get("width"), image.get("height"))
-        first = records.setdefault(_key(image["id"]), Record(file, name, size=size, image_id=image["id"]))
+        entry = Record(file, name, size=size, image_id=image["id"], category_ids=category_ids)
+        first = records.setdefault(_key(image["id"]), entry)
         if first.name != name:
             contested.add(_key(image["id"]))
             reading.faults.append((file, f"{first.name} and {name} skipped: both have the id {image['id']}"))
@@ -47,7 +58,7 @@ def read_coco(file: Path, document: dict[str, Any], reading: Reading) -> None:
 
     # Roboflow adds an unused parent category, often with the name of a real one.
     for key in sorted(categories, key=lambda key: key not in used):
-        reading.category_ids.setdefault(" ".join(str(categories[key]["name"]).split()), categories[key]["id"])
+        category_ids.setdefault(clean_label(categories[key]["name"]), categories[key]["id"])
     reading.records.extend(record for key, record in records.items() if key not in contested)
 
 

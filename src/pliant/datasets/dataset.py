@@ -49,6 +49,7 @@ class Dataset(Sequence[Sample]):
         *,
         splits: Mapping[str, Sequence[Sample]] | None = None,
         category_ids: Mapping[str, int] | None = None,
+        split_category_ids: Mapping[str, Mapping[str, int]] | None = None,
         problems: Iterable[Problem] = (),
         unannotated_images: Iterable[Path] = (),
         source: Path | None = None,
@@ -61,6 +62,7 @@ class Dataset(Sequence[Sample]):
                 raise DatasetError(f"a Dataset holds pliant.Sample values, not {type(sample).__name__}")
         self._splits = {name: tuple(members) for name, members in (splits or {}).items()}
         self.category_ids = dict(category_ids or {})
+        self._split_category_ids = split_category_ids or {}  # Each COCO file numbers the classes itself.
         self.problems = list(problems)
         self.unannotated_images = tuple(unannotated_images)
         self._unlogged = (
@@ -186,7 +188,8 @@ class Dataset(Sequence[Sample]):
         part = Dataset(
             samples,
             splits=splits,
-            category_ids=self.category_ids,
+            category_ids=self.category_ids | dict(self._split_category_ids.get(split_name or "", {})),
+            split_category_ids=self._split_category_ids,
             problems=problems,
             unannotated_images=self.unannotated_images,
             source=self.source,

@@ -53,6 +53,10 @@ def read_folder(survey: Survey) -> Findings:
             except BadFile as error:
                 findings.damaged.append(error)
     read_yolo(survey, findings.yolo_configs, findings.by_format["YOLO"], named=False)
+    if findings.readings == [findings.by_format["YOLO"]] and not findings.yolo_configs:
+        for damaged in findings.damaged:  # Without its config, classes and splits would be wrong.
+            if damaged.file.suffix.lower() in (".yaml", ".yml"):
+                raise damaged
     return findings
 
 

@@ -24,7 +24,7 @@ def read_labelme(file: Path, document: dict[str, Any], reading: Reading) -> None
             flags = {name.lower() for name, value in (shape.get("flags") or {}).items() if flag(value)}
             record.add(
                 box,
-                label,
+                None if label == "__ignore__" else label,
                 ignore=label == "__ignore__"
                 or flag(shape.get("difficult"))
                 or bool(flags & {"difficult", "ignore"}),

@@ -46,7 +46,9 @@ class Matched:
                     continue
                 best.splits |= other.splits | _file_split(other)
                 if other.source == best.source or _labels(best).isdisjoint(_labels(other)):
-                    best.marks += [mark for mark in other.marks if mark not in best.marks]
+                    known = set(best.marks)
+                    best.marks += [mark for mark in other.marks if mark not in known]
+                    best.incomplete |= other.incomplete
                     best.faults += other.faults
                 elif not same:
                     best.faults.append(f"{other.source} has other boxes for this image, which are not used")
@@ -71,6 +73,9 @@ def combine(formats: list[Matched]) -> list[Matched]:
                 used[0].reading.format,
                 matched.reading.format,
             )
+            if more := [one for image, one in matched.found.items() if image not in taken and one.marks]:
+                cause = f"not used, though it labels images that the others don't, such as {_wanted(more[0])}"
+                used[0].reading.faults.append((more[0].source, cause))
             continue
         for image in repeated:
             del matched.found[image]

@@ -60,6 +60,8 @@ def _read_lists(records: dict[Path, Record], survey: Survey) -> tuple[dict[Path,
             problems += [
                 Problem(file, f"{name} is listed, but missing", frozenset([split])) for name in unknown
             ]
+        elif is_split_word(file.stem):
+            problems.append(Problem(file, "lists none of the images, so it makes no split"))
     return listed, problems
 
 

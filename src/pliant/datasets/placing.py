@@ -1,13 +1,14 @@
 """Put the boxes of a record into the upright image, and make the sample."""
 
 import math
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from pliant.datasets.records import Corners, Record
-from pliant.datasets.sample import Sample
+from pliant.datasets.sample import DEFAULT_LABEL, Sample
 from pliant.images import upright_boxes
 
 Size = tuple[float, float]
@@ -37,6 +38,21 @@ class Placement:
 
     def fits(self, size: Size) -> bool:
         return all(box[2] <= size[0] + _SLACK and box[3] <= size[1] + _SLACK for box, *_ in self.record.marks)
+
+
+def share_ignored_regions(records: Collection[Record]) -> None:
+    """Among labelled boxes, an ignored box without a label is ignored for every class."""
+    classes = sorted({mark.label for record in records for mark in record.marks if not mark.ignore})
+    if not classes or DEFAULT_LABEL in classes:
+        return
+    for record in records:
+        record.marks = [
+            copy
+            for mark in record.marks
+            for copy in (
+                [mark._replace(label=one) for one in classes] if mark.label == DEFAULT_LABEL else [mark]
+            )
+        ]
 
 
 def sizes_are_misstated(placements: list[Placement]) -> bool:
@@ -87,6 +103,10 @@ def _in_upright_pixels(placement: Placement, misstated: bool) -> list[Corners] |
             record.size == stored if record.size and stored != placement.size else record.frame == "stored"
         )
         if seen_stored and (placement.fits(stored) or not placement.fits(placement.size)):
+            if record.frame != "stored":
+                record.faults.append(
+                    "it is for the image before EXIF rotation: the boxes are turned to match"
+                )
             turned = upright_boxes(np.array(boxes), placement.size, placement.orientation)
             return [tuple(box) for box in turned.tolist()]
         if seen_stored:

@@ -1,6 +1,7 @@
 """What every reader produces: one record per image, still as the file states it."""
 
 import math
+import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -40,6 +41,7 @@ class Record:
     frame: Literal["upright", "stored", "fractions"] = "upright"
     size: tuple[float, float] | None = None
     image_id: int | str | None = None
+    category_ids: dict[str, int] | None = None  # Those of its file.
     image: Path | None = None
     splits: set[str] = field(default_factory=set)
     borrowed_splits: set[str] = field(default_factory=set)  # From a copy in another format.
@@ -57,7 +59,7 @@ class Record:
         truncated: bool = False,
         pose: str = "",
     ) -> None:
-        name = "" if label is None else " ".join(str(label).split())
+        name = "" if label is None else clean_label(label)
         self.marks.append(Mark(box, name or DEFAULT_LABEL, ignore or crowd, crowd, truncated, pose))
 
     def drop(self, cause: str) -> None:
@@ -79,9 +81,13 @@ class Reading:
 
     format: str
     records: list[Record] = field(default_factory=list)
-    category_ids: dict[str, int] = field(default_factory=dict)
     faults: list[tuple[Path, str]] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)  # Logged only if this format is the one that is used.
+
+
+def clean_label(label: object) -> str:
+    """One spelling for labels that look the same."""
+    return unicodedata.normalize("NFC", " ".join(str(label).split()))
 
 
 def describe(error: Exception) -> str:

@@ -53,6 +53,10 @@ class Sample:
             corners = corners.reshape(0, 4)
         if corners.shape[1:] != (4,) or not np.isfinite(corners).all():
             raise DatasetError(f"{path}: boxes must be rows of four finite numbers: x1, y1, x2, y2")
+        if (corners[:, 2:] < corners[:, :2]).any():
+            raise DatasetError(
+                f"{path}: a box ends before it begins; give x1, y1, x2, y2, not a width and height"
+            )
         count = len(corners)
 
         def column(name: str, values: ArrayLike | None, kind: type) -> Array:

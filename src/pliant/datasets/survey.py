@@ -80,16 +80,30 @@ class Survey:
         best = max(ranks, default=())
         return [one for one, rank in zip(candidates, ranks, strict=True) if rank == best], best
 
+    def keep_files_about(self, folder: Path) -> None:
+        """Keep only files at the top, in usual places, or among some named after images of `folder`."""
+        stems = {_stem(image.name) for image in self.images if image.is_relative_to(folder)}
+        homes = {file.parent for files in self.files.values() for file in files if _stem(file.stem) in stems}
+        usual = {*_LABEL_FOLDERS, "data", "imagesets"}
+        for files in self.files.values():
+            files[:] = [
+                file
+                for file in files
+                if file.parent in homes
+                or file.parent == self.root
+                or file.relative_to(self.root).parts[0].lower() in usual
+            ]
+
     def _rank(self, image: Path, folders: list[str], leaf: str, source: Path, split: str | None) -> Rank:
         where, home = image.parts[:-1], source.parts[:-1]
         return (
             0,
             _shared(map(str.lower, reversed(folders)), map(str.lower, reversed(where))),
+            image.name.lower() == leaf.lower(),  # Before nearness: a.png among the labels is a mask.
             _shared(home, where),
             where == home,
             split is not None and self._standard_split(image) == split,
             _shared(reversed(home), reversed(where)),
-            image.name.lower() == leaf.lower(),
             image.name.startswith(leaf),
             where[-1].lower() in IMAGE_FOLDERS,
         )
@@ -135,7 +149,7 @@ def surroundings(folder: Path) -> Path:
 
 def _stem(name: str) -> str:
     stem = name[: name.rfind(".")] if is_image_name(name) else name
-    return unicodedata.normalize("NFC", stem).lower()  # macOS spells accents apart from their letters.
+    return unicodedata.normalize("NFKC", stem).lower()  # macOS spells accents apart from their letters.
 
 
 def _shared(first: Iterable[str], second: Iterable[str]) -> int:

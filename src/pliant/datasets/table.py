@@ -11,6 +11,7 @@ from pathlib import Path
 from pliant.datasets import columns
 from pliant.datasets.columns import plain
 from pliant.datasets.files import BadFile, OtherFile, read_text
+from pliant.datasets.numerals import decimal_mark, with_decimal_point
 from pliant.datasets.records import (
     Corners,
     Reading,
@@ -19,13 +20,16 @@ from pliant.datasets.records import (
     from_centre,
     from_corners,
     from_extent,
+    from_points,
     stated_size,
 )
 
 _HEADER_WITHIN = 50
+_MOST_COLUMNS = 1000
 _EXTENT = ("w width", "h height")
-# Each way of writing a box, with the names that its four columns go by.
-_LAYOUTS: list[tuple[Callable[[Iterable[str]], Corners], tuple[str, ...]]] = [
+# Each way of writing a box, with the names that its columns go by.
+_LAYOUTS: list[tuple[Callable[[list[str]], Corners], tuple[str, ...]]] = [
+    (lambda values: from_points(values[::2], values[1::2]), ("x1", "y1", "x2", "y2", "x3", "y3", "x4", "y4")),
     (
         from_corners,
         ("xmin minx left xtl", "ymin miny top ytl", "xmax maxx right xbr", "ymax maxy bottom ybr"),
@@ -47,7 +51,7 @@ class _Header:
     names: list[str]
     image: int
     box: list[int]
-    to_box: Callable[[Iterable[str]], Corners]
+    to_box: Callable[[list[str]], Corners]
 
     def find(self, options: Iterable[str]) -> int | None:
         return _find([plain(name) for name in self.names], options, taken=[self.image, *self.box])
@@ -55,7 +59,9 @@ class _Header:
 
 def read_table(file: Path, reading: Reading, *, named: bool) -> None:
     """Read one table. Unless the user `named` it, a table of detections is not taken for labels."""
-    header, rows = _parse(file)
+    header, rows, separator = _parse(file)
+    if not rows:
+        raise OtherFile(file, "has a header, but no rows")
     if not named and _holds_detections(header, rows):
         raise OtherFile(
             file, "has scores, so it holds detections; name the file itself to use them as labels"
@@ -68,6 +74,12 @@ def read_table(file: Path, reading: Reading, *, named: bool) -> None:
         if plain(name) in columns.FLAG_COLUMNS
     ]
     label = _label_column(file, header, rows, {split, *(at for at, _ in flags)}, reading)
+
+    numeric = [at for at in (*header.box, width, height) if at is not None]
+    try:
+        mark = decimal_mark((cells[at] for _, cells in rows for at in numeric), separator)
+    except ValueError as error:
+        raise BadFile(file, str(error)) from None
 
     records: dict[str, Record] = {}
     for line, cells in rows:
@@ -86,27 +98,27 @@ def read_table(file: Path, reading: Reading, *, named: bool) -> None:
             if any(cells[len(header.names) :]):
                 raise ValueError("it has more cells than the header")
             if width is not None and height is not None:
-                record.size = stated_size(cells[width], cells[height])
+                record.size = stated_size(*(with_decimal_point(cells[at], mark) for at in (width, height)))
             text = None if label is None else cells[label]
             if blank and (text or "").lower() in (*_NOTHING, "background", "negative"):
                 continue
             raised = {kind for at, kind in flags if flag(cells[at])}
             record.add(
-                header.to_box(map(_decimal_point, values)),
+                header.to_box([with_decimal_point(value, mark) for value in values]),
                 text,
                 ignore="ignore" in raised,
                 crowd="crowd" in raised,
                 truncated="truncated" in raised,
             )
 
-    corners = [value for record in records.values() for mark in record.marks for value in mark.box]
+    corners = [value for record in records.values() for box, *_ in record.marks for value in box]
     if corners and max(corners) <= 1.5:
         for record in records.values():
             record.frame = "fractions"
     reading.records.extend(records.values())
 
 
-def _parse(file: Path) -> tuple[_Header, _Rows]:
+def _parse(file: Path) -> tuple[_Header, _Rows, str]:
     """The separator is the one under which some early row is a header; rows above it are a title."""
     text = read_text(file)
     for separator in ",;\t| ":
@@ -121,7 +133,7 @@ def _parse(file: Path) -> tuple[_Header, _Rows]:
                 cells = [cell.strip() for cell in row] + [""] * (len(header.names) - len(row))
                 if any(cells) and cells != header.names:  # Joined files repeat their header.
                     rows.append((reader.line_num, cells))
-            return header, rows
+            return header, rows, separator
         except csv.Error as error:
             if header is not None:
                 raise BadFile(file, f"line {reader.line_num}: {error}") from error
@@ -133,16 +145,22 @@ def _parse(file: Path) -> tuple[_Header, _Rows]:
 
 
 def _as_header(row: list[str]) -> _Header | None:
+    if not 5 <= len(row) <= _MOST_COLUMNS:
+        return None
     names = [plain(name) for name in row]
     image = _find(names, (*columns.IMAGE_COLUMNS, "name", "id"))
     if image is None:
         return None
     # `bbox_width` is the box's, even beside a `width` that is the image's.
     prefixed = [name if "box" in cell.lower() else "" for name, cell in zip(names, row, strict=True)]
+    # In width,height,x,y,width,height the first pair is the image's.
+    last = ["" if name in names[at + 1 :] else name for at, name in enumerate(names)]
     for to_box, options in _LAYOUTS:
-        for spelled in (prefixed, names):
+        if to_box is from_extent and {"xmax", "ymax", "x2", "y2"}.intersection(names):
+            break  # A corner column is missing; the image's width is no substitute.
+        for spelled in (prefixed, last):
             box = [at for option in options if (at := _find(spelled, option.split())) is not None]
-            if len(box) == 4:
+            if len(box) == len(options):
                 return _Header([name.strip() for name in row], image, box, to_box)
     return None
 
@@ -170,9 +188,3 @@ def _label_column(
 def _holds_detections(header: _Header, rows: _Rows) -> bool:
     score = header.find(columns.SCORE_COLUMNS)  # Open Images gives its labels a confidence of 1.
     return score is not None and any(cells[score] not in ("", "1", "1.0") for _, cells in rows)
-
-
-def _decimal_point(text: str) -> str:
-    if re.fullmatch(r"[1-9]\d?,\d{3}", text):
-        raise ValueError(f"the comma in {text!r} could mark thousands or decimals; write plain numbers")
-    return text.replace(",", ".")

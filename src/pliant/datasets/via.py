@@ -69,7 +69,7 @@ def _attributes(region: dict[str, Any]) -> dict[str, Any]:
 
 
 def _box(shape: dict[str, Any]) -> Corners:
-    kind = shape["name"]
+    kind = shape["name"].strip().lower()
     if kind == "rect":
         return from_extent(shape[name] for name in ("x", "y", "width", "height"))
     if kind in ("polygon", "polyline"):  # Polygons are often left unclosed, which makes them polylines.

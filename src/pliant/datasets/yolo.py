@@ -48,7 +48,7 @@ def read_yolo(survey: Survey, configs: dict[Path, dict[str, Any]], reading: Read
     names = _Names(survey, configs)
     pairs: list[tuple[Path | None, Path]] = [*labels.items(), *((None, file) for file in orphans)]
     records = [_read_labels(text, image, names) for image, text in pairs]
-    if not configs and not any(record.marks or "fractions" in "".join(record.faults) for record in records):
+    if not configs and not any(record.marks or _begins_with_a_box(record.source) for record in records):
         return  # Captions or notes.
     if names.unnamed:
         reading.notes.append(f"{survey.root}: no classes.txt or YAML names the classes, so they go by number")
