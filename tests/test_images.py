@@ -23,7 +23,8 @@ def pixels(rng):
 
 @pytest.mark.parametrize("suffix", ["jpg", "png", "tif", "webp"])
 @pytest.mark.parametrize("orientation", ORIENTATIONS)
-def test_orientation_agrees_with_pillow(tmp_path, pixels, orientation, suffix):
+def test_orientation_agrees_with_pillow(tmp_path, pixels, orientation, suffix, monkeypatch):
+    monkeypatch.setattr(images, "_STRIP_PIXELS", 220)
     path = save(tmp_path / f"a.{suffix}", pixels, orientation)
     with path.open("rb") as file:
         expected = np.asarray(ImageOps.exif_transpose(Image.open(file)))

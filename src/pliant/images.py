@@ -34,7 +34,8 @@ _UPRIGHT = {
 # The EXIF orientations under which the stored x, or y, runs backwards in the upright image.
 _REVERSES_X = (2, 3, 7, 8)
 _REVERSES_Y = (3, 4, 6, 7)
-_DAMAGE = (OSError, ValueError, SyntaxError, EOFError, struct.error)
+_STRIP_PIXELS = 300_000
+_DAMAGE = (OSError, ValueError, RuntimeError, SyntaxError, EOFError, struct.error)
 
 
 def read_image(image: ImageLike) -> Pixels:
@@ -63,9 +64,7 @@ def read_reduced(image: ImageLike, factor: float) -> tuple[Pixels, tuple[int, in
         # Drafting would change a PIL image that belongs to the caller.
         reduction = 1 if picture is image else _draft(picture, factor, orientation)
         picture = _as_rgb(picture, _name(image))
-        if orientation in _UPRIGHT:
-            picture = picture.transpose(_UPRIGHT[orientation])
-        return np.array(picture), size, reduction
+        return _upright_array(picture, orientation), size, reduction
 
 
 def image_size(image: ImageLike) -> tuple[int, int]:
@@ -192,6 +191,22 @@ def _as_rgb(picture: Image.Image, name: str) -> Image.Image:
         picture = Image.new("RGB", layer.size, "white")
         picture.paste(layer, mask=layer)
     return picture if picture.mode == "RGB" else picture.convert("RGB")
+
+
+def _upright_array(picture: Image.Image, orientation: int) -> Pixels:
+    """Copied in strips that stay in the cache; in one piece, a large photo is held four times over."""
+    stored_width, stored_height = picture.size
+    width, height = _upright_size(picture.size, orientation)
+    backwards = orientation in (_REVERSES_X if orientation > 4 else _REVERSES_Y)
+    pixels = np.empty((height, width, 3), np.uint8)
+    rows = max(1, _STRIP_PIXELS // width)
+    for top in range(0, height, rows):
+        bottom = min(top + rows, height)
+        first, last = (height - bottom, height - top) if backwards else (top, bottom)
+        box = (first, 0, last, stored_height) if orientation > 4 else (0, first, stored_width, last)
+        strip = picture if rows >= height else picture.crop(box)
+        pixels[top:bottom] = np.asarray(strip.transpose(_UPRIGHT[orientation]) if orientation > 1 else strip)
+    return pixels
 
 
 def _check_shape(array: Array) -> None:
