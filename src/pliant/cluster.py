@@ -5,7 +5,9 @@ later. Tasks carry only items and depend on nothing, so Dask can run them anywhe
 dies. Items travel in batches that take about `BATCH_SECONDS`, to spare the scheduler.
 """
 
+import ctypes
 import io
+import os
 import pickle
 import time
 import uuid
@@ -19,6 +21,7 @@ from typing import Any, NamedTuple
 
 import cloudpickle
 import distributed
+from distributed.comm.addressing import get_address_host_port
 from distributed.comm.core import CommClosedError
 
 import pliant
@@ -33,6 +36,10 @@ MAX_BATCH_BYTES = 16 << 20
 
 def connect(address: str) -> Any:
     """A `distributed.Client` of the scheduler at `address`, such as "tcp://10.0.0.5:8786"."""
+    try:
+        get_address_host_port(address)  # the client would hang on a malformed address
+    except (ValueError, NotImplementedError) as error:
+        raise ClusterError(f"{address!r} is not a scheduler address such as tcp://HOST:8786") from error
     try:
         return distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError, TypeError, RuntimeError) as error:
@@ -124,8 +131,19 @@ class _Function(distributed.WorkerPlugin):
         if self.function is None:
             if self.version != pliant.__version__:
                 raise ClusterError(f"a worker has pliant {pliant.__version__}; it needs {self.version}")
+            _keep_freed_buffers()
             self.function = self.parcel.open()
         return self.function
+
+
+def _keep_freed_buffers() -> None:
+    """Dask has glibc hand every freed array back at once, and faulting them in again slows detection."""
+    if os.environ.get("MALLOC_TRIM_THRESHOLD_") == "65536":
+        with suppress(OSError, AttributeError, TypeError):  # not glibc
+            mallopt, trim_threshold, mmap_threshold = ctypes.CDLL(None).mallopt, -1, -3
+            # As far as glibc raises them when left alone.
+            mallopt(mmap_threshold, 32 << 20)
+            mallopt(trim_threshold, 64 << 20)
 
 
 def _run_batch(name: str, parcel: _Parcel) -> tuple[bytes, PliantError | None, float]:

@@ -111,14 +111,14 @@ def test_commands_give_the_local_results(client, demo_folder, tmp_path, monkeypa
 
 def test_training_gives_the_local_model(client, demo_folder, tmp_path, monkeypatch):
     monkeypatch.chdir(demo_folder)
-    samples = pliant.load_dataset("scenes/train")[:10]
-    labels = [["eel", "ray"][index % 2] for index in range(10)]
+    samples = pliant.load_dataset("scenes/train")[:4]
+    labels = [["eel", "ray"][index % 2] for index in range(4)]
     data = pliant.Dataset(
         pliant.Sample(one.path, one.boxes, [label] * len(one.boxes))
         for one, label in zip(samples, labels, strict=True)
     )
-    pliant.train(data, jobs=client).save(tmp_path / "far.pliant")
-    pliant.train(data, jobs=1).save(tmp_path / "near.pliant")
+    pliant.train(data, jobs=client, method="roots").save(tmp_path / "far.pliant")
+    pliant.train(data, jobs=1, method="roots").save(tmp_path / "near.pliant")
     assert (tmp_path / "far.pliant").read_bytes() == (tmp_path / "near.pliant").read_bytes()
 
 

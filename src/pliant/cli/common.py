@@ -83,6 +83,9 @@ def workers(jobs: int | None, scheduler: str | None) -> Iterator["Jobs"]:
         from pliant.cluster import connect
     except ImportError as error:
         raise OptionError("--scheduler needs Dask: install pliant with its `cluster` extra") from error
+    # Dask logs tracebacks of the same failures that reach us as exceptions.
+    for handler in logging.getLogger("distributed").handlers:
+        handler.setLevel(logging.CRITICAL)
     with connect(scheduler) as client:
         yield client
 

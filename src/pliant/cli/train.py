@@ -26,7 +26,7 @@ def train(
         Path | None, typer.Option(metavar="DIR", help="More images that show none of the objects.")
     ] = None,
     method: Annotated[
-        str, typer.Option(metavar="dictionary|roots", help="roots leaves out the deformations.")
+        str, typer.Option(metavar="NAME", help="dictionary, or a baseline: roots, many-roots, unshared, dpm.")
     ] = "dictionary",
     features: Annotated[
         str | None, typer.Option(metavar="colour|hog", help="hog is the paper's. [default: colour]")

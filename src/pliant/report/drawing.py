@@ -34,12 +34,12 @@ def draw(image: ImageLike, detections: Detections, *, classes: Sequence[str] = (
     return picture
 
 
-def draw_box(picture: Image.Image, box: Array, colour: str, caption: str = "") -> None:
+def draw_box(picture: Image.Image, box: Array, colour: str, caption: str = "", *, thinnest: int = 2) -> None:
     """Outline `box` in place, with a line and lettering that suit the picture's size."""
     canvas, side = ImageDraw.Draw(picture), max(picture.size)
     left, top, right, bottom = (round(float(value)) for value in box)
     corners = left, top, max(right - 1, left), max(bottom - 1, top)
-    canvas.rectangle(corners, outline=colour, width=max(2, round(side / 400)))
+    canvas.rectangle(corners, outline=colour, width=max(thinnest, round(side / 400)))
     if not caption:
         return
     size = max(11, round(side / 70))

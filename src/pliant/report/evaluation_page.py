@@ -72,5 +72,5 @@ def _thumbnail(mistake: Mistake, colour: str) -> str | None:
     width, height = np.maximum(np.rint(extent * zoom), 1).astype(int).tolist()
     picture = Image.fromarray(pixels).resize((width, height), box=tuple(view / reduction))
     for box, outline in (*((label, COLOURS["label"]) for label in mistake.labelled), (mistake.box, colour)):
-        draw_box(picture, (box - np.tile(view[:2], 2)) * zoom, outline)
+        draw_box(picture, (box - np.tile(view[:2], 2)) * zoom, outline, thinnest=4)
     return data_url(picture, "jpeg")

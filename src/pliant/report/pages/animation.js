@@ -1,5 +1,5 @@
 // Each canvas moves the cells of its section's fine template along a flow.
-const MARGIN = 1.5, PERIOD_MS = 2400, SIDE = 420;
+const MARGIN = 1.5, PERIOD_MS = 2400, SIDE = 420, PAINTED_AHEAD = 90;
 const animate = document.getElementById("animate"), mesh = document.getElementById("mesh");
 const painters = new Map(), visible = new Set();
 animate.checked = !matchMedia("(prefers-reduced-motion: reduce)").matches;
@@ -52,7 +52,8 @@ addEventListener("load", () => {
   });
   for (const canvas of document.querySelectorAll("canvas")) {
     painters.set(canvas, painter(canvas));
-    painters.get(canvas)(1);
+    // A canvas takes memory once it is painted, and a model can have a thousand.
+    if (painters.size <= PAINTED_AHEAD) painters.get(canvas)(1);
     watcher.observe(canvas);
   }
   animate.onchange = mesh.onchange = paintVisible;
