@@ -1,10 +1,12 @@
 """The seam between images and everything that works on grids of cells."""
 
+from collections.abc import Sequence
 from typing import Any, Protocol
 
 from pliant.arrays import Array, Pixels
 from pliant.features.resampling import Box
 from pliant.features.whitening import Whitening
+from pliant.images import ImageLike
 
 
 class Features(Protocol):
@@ -25,6 +27,9 @@ class Features(Protocol):
     @property
     def whitening(self) -> Whitening:
         """Statistics of background cells."""
+
+    def fitted(self, images: Sequence[ImageLike], jobs: int = 1) -> "Features":
+        """These features with whatever they learn from images, such as a PCA; themselves if they have it."""
 
     def prepare(self, pixels: Pixels) -> Any:
         """Work that all samples of one RGB image share. The result may be used from several threads."""

@@ -119,6 +119,7 @@ def train(
         log.warning("Left out class %r: all its boxes are ignored, empty or in unreadable images", label)
         labels.remove(label)
 
+    chosen = chosen.fitted([photo.path for photo in photos], threads)
     plans = [plan_class(label, photos, chosen, options) for label in labels]
     album = Album(photos, chosen, finest_cell(plans))
     folds = Folds.deal(album, plans, seed)
