@@ -56,7 +56,8 @@ def main() -> None:
 
     print(f"{len(paths)} images, {os.cpu_count()} cores; results equal the local ones: {same}")
     print(
-        f"CPU ms an image: local {local:.2f}, worker {worker:.2f}, scheduler {scheduling:.2f}, client {sending:.2f}"
+        f"CPU ms an image: local {local:.2f}, "
+        f"worker {worker:.2f}, scheduler {scheduling:.2f}, client {sending:.2f}"
     )
     print(
         f"A million images on 100 one-thread workers: {max(worker / 100, scheduling, sending) * 1000:.0f} s"

@@ -1,5 +1,7 @@
 """The command line: one module for each command, each a thin layer over the Python API."""
 
+import atexit
+import gc
 from collections.abc import Sequence
 from importlib import import_module
 from typing import Annotated
@@ -52,4 +54,5 @@ def build_app() -> typer.Typer:
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run the command line on `arguments` (default: the process's), ending in SystemExit."""
+    atexit.register(gc.freeze)  # collecting Numba's objects on the way out would take 0.2 s
     build_app()(args=arguments, prog_name="pliant")

@@ -53,9 +53,11 @@ def judge(sample: Sample, found: Detections, classes: list[str], threshold: floa
         wrong = np.flatnonzero((outcomes == voc.FALSE) & (confidences >= threshold))
         for index in wrong[:_MISTAKES_AN_IMAGE]:
             box = boxes[index].copy()
-            reason = _why_false(box, label, sample)
+            overlaps = iou(box[None], sample.boxes)[0]
+            reason = _why_false(overlaps, label, sample)
+            labelled = sample.boxes[own | (overlaps >= voc.MIN_OVERLAP)]
             false_positives.append(
-                Mistake(sample.path, label, box, float(confidences[index]), reason, sample.boxes)
+                Mistake(sample.path, label, box, float(confidences[index]), reason, labelled)
             )
     return Judgement(
         verdicts,
@@ -73,8 +75,7 @@ def most_confident(false_positives: list[Mistake], count: int = MISTAKES_KEPT) -
     return sorted(false_positives, key=lambda mistake: -mistake.confidence)[:count]
 
 
-def _why_false(box: Array, label: str, sample: Sample) -> str:
-    overlaps = iou(box[None], sample.boxes)[0]
+def _why_false(overlaps: Array, label: str, sample: Sample) -> str:
     own = overlaps[sample.labels == label].max(initial=0)
     if own >= voc.MIN_OVERLAP:
         return "a second box on one object"

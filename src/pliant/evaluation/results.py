@@ -26,7 +26,7 @@ class Curve(NamedTuple):
 class Mistake(NamedTuple):
     """A missed object, with the confidence of the best detection on it (0 for none), or a false positive.
 
-    `labelled` holds the (N, 4) labelled boxes around a false positive.
+    `labelled` holds the (N, 4) labelled boxes that explain a false positive.
     """
 
     path: Path
