@@ -3,6 +3,7 @@
 import csv
 import itertools
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO, TextIO
 
@@ -77,13 +78,14 @@ class ResultFile(ResultStream):
         return finished, witness
 
     def close(self) -> None:
-        if self._kept_bytes:
-            self._write("")  # drops a half-written line, even if there was nothing to add
         try:
+            if self._kept_bytes:
+                self._write("")  # drops a half-written line, even if there was nothing to add
             super().close()
         finally:
             if self._stream:
-                self._stream.close()
+                with suppress(OSError):  # every write is flushed, so this failure has been told already
+                    self._stream.close()
 
     def _write(self, text: str) -> None:
         try:

@@ -54,7 +54,7 @@ def evaluate(
     classes = _classes(detector, data, detect_options.get("classes"))
     detect_options["classes"] = classes
 
-    work = partial(_judge_image, detector, classes, threshold, detect_options)
+    work = partial(_judge_image, detector, threshold, protocol, detect_options)
     results = tracked(map_work(work, data, jobs), len(data), "Evaluating", progress)
     images, skipped = [], []
     for sample, result in zip(data, results, strict=True):
@@ -103,7 +103,7 @@ def _classes(detector: Detector, data: Dataset, wanted: Any) -> list[str]:
 
 
 def _judge_image(
-    detector: Detector, classes: list[str], threshold: float, options: dict[str, Any], sample: Sample
+    detector: Detector, threshold: float, protocol: str, options: dict[str, Any], sample: Sample
 ) -> tuple[bool, Judgement] | str:
     """Whether the image was trained on, and its judgement; or why it cannot be read."""
     try:
@@ -111,7 +111,7 @@ def _judge_image(
         found = detector.detect(sample.path, min_confidence=0, jobs=1, **options)
     except ImageError as error:
         return str(error)
-    return seen, judge(sample, found, classes, threshold)
+    return seen, judge(sample, found, options["classes"], threshold, protocol)
 
 
 def _score_class(label: str, images: list[_Image], protocol: str, threshold: float) -> ClassScore:

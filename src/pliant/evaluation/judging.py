@@ -18,7 +18,7 @@ _TOUCHING = 0.1
 
 
 class Verdicts(NamedTuple):
-    """One class in one image, best first. `boxes` holds only those that COCO's protocol looks at."""
+    """One class in one image, best first. `boxes` holds only those that the protocol needs later."""
 
     scores: Array
     confidences: Array
@@ -32,9 +32,12 @@ class Judgement(NamedTuple):
     false_positives: list[Mistake]
 
 
-def judge(sample: Sample, found: Detections, classes: list[str], threshold: float) -> Judgement:
+def judge(
+    sample: Sample, found: Detections, classes: list[str], threshold: float, protocol: str
+) -> Judgement:
     """Match each class, and explain the worst mistakes that are made at `threshold`."""
     verdicts, misses, false_positives = {}, [], []
+    boxes_kept = MAX_DETECTIONS if protocol == "coco" else 0
     for label in classes:
         ranked = np.flatnonzero(found.labels == label)
         ranked = ranked[np.argsort(-found.scores[ranked], kind="stable")]
@@ -42,7 +45,7 @@ def judge(sample: Sample, found: Detections, classes: list[str], threshold: floa
         own = sample.labels == label
         truths = sample.boxes[own]
         outcomes, partners = voc.assign(boxes, truths, sample.ignore[own], sample.crowd[own])
-        verdicts[label] = Verdicts(found.scores[ranked], confidences, outcomes, boxes[:MAX_DETECTIONS].copy())
+        verdicts[label] = Verdicts(found.scores[ranked], confidences, outcomes, boxes[:boxes_kept].copy())
 
         best = np.full(len(truths), -1.0)
         best[partners[outcomes == voc.HIT]] = confidences[outcomes == voc.HIT]
