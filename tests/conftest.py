@@ -20,7 +20,7 @@ def rng():
 
 @pytest.fixture(scope="session")
 def demo_folder(tmp_path_factory):
-    """What `pliant demo` writes: fish.pliant, scenes/train, scenes/test and its pictures. Do not change it."""
+    """What `pliant demo` writes: fish.pliant, scenes/train, scenes/test and pictures. Do not change it."""
     from pliant.demo import run_demo
 
     folder = tmp_path_factory.mktemp("demo")
