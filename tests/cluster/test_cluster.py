@@ -132,6 +132,12 @@ def test_a_file_that_workers_cannot_see_is_an_error_not_a_skip(client, demo_fold
         pliant.detect_batch(detector, "/proc/self/cwd/a.jpg", jobs=client)
 
 
+def test_another_version_on_the_workers_is_refused(client, monkeypatch):
+    monkeypatch.setitem(vars(pliant), "__version__", "0.0.0")
+    with pytest.raises(ClusterError, match=r"it needs 0\.0\.0"):
+        list(map_work(abs, [1], client))
+
+
 def test_a_killed_worker_loses_and_doubles_nothing(cluster, demo_folder, tmp_path):
     client, ensure_workers = cluster
     processes = ensure_workers(2)
