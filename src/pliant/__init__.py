@@ -6,6 +6,10 @@ from typing import TYPE_CHECKING, Any
 from pliant.errors import PliantError as PliantError
 
 if TYPE_CHECKING:
+    from pliant.retrieval.distances import distance_matrices as distance_matrices
+    from pliant.retrieval.distances import distance_matrix as distance_matrix
+    from pliant.alignment.fit import Alignment as Alignment
+    from pliant.alignment.coarse_to_fine import align as align
     from pliant.batch import detect_batch as detect_batch
     from pliant.batch import detect_files as detect_files
     from pliant.alignment.solvers import solve_flow as solve_flow
@@ -20,23 +24,29 @@ if TYPE_CHECKING:
     from pliant.report.drawing import draw as draw
     from pliant.report.evaluation_page import write_report as write_report
     from pliant.report.model_page import write_model_page as write_model_page
-    from pliant.training.schedule import train as train
+    from pliant.training import learn_basis as learn_basis
+    from pliant.training import train as train
 
 # Names load on first use, so that `import pliant` and `pliant --help` need neither NumPy nor Numba.
 _HOMES = {
+    "Alignment": "alignment.fit",
     "Dataset": "datasets",
     "Detections": "detection.detections",
     "Detector": "detection.detector",
     "Sample": "datasets",
+    "align": "alignment.coarse_to_fine",
     "detect_batch": "batch",
     "detect_files": "batch",
+    "distance_matrices": "retrieval.distances",
+    "distance_matrix": "retrieval.distances",
     "draw": "report.drawing",
     "evaluate": "evaluation",
     "hog": "features.hog",
+    "learn_basis": "training",
     "load": "detection.detector",
     "load_dataset": "datasets",
     "solve_flow": "alignment.solvers",
-    "train": "training.schedule",
+    "train": "training",
     "write_model_page": "report.model_page",
     "write_report": "report.evaluation_page",
 }

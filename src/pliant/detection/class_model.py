@@ -8,9 +8,8 @@ from pliant.arrays import Array
 from pliant.detection.box_regression import BoxRegressor
 from pliant.detection.models import Component, Rigid, restore_component
 from pliant.detection.pyramid import Footprint
+from pliant.detection.sizes import Range
 from pliant.features import Features
-
-Range = tuple[float, float]
 
 
 @dataclass(frozen=True)
@@ -28,8 +27,8 @@ class ClassModel:
     """A mixture of `components`, each with a mirrored twin if `mirror`.
 
     Unless detection is exact, a component is scored only where its gate, the root as it was trained
-    alone, reaches `gate_threshold`; with no `gates`, the components are rigid and gate themselves.
-    Sizes are square roots of box areas: `size_range` in pixels, `largest_share` as a fraction of the image's.
+    alone, reaches `gate_threshold`; with no `gates`, every window is scored.
+    Sizes are square roots of box areas: `size_range` in pixels, `share_range` as fractions of the image's.
     A box is suppressed when more than `overlap` of it lies in a better one. `calibration` is the slope and
     intercept from a raw score to log-odds. `rivals` are the classes that are mistaken for this one.
     """
@@ -38,7 +37,7 @@ class ClassModel:
     components: tuple[Component, ...]
     mirror: bool
     size_range: Range
-    largest_share: float
+    share_range: Range
     examples: int
     overlap: float = 0.5
     gates: tuple[Rigid, ...] = ()
@@ -58,10 +57,10 @@ class ClassModel:
         return gate
 
     def sizes_in(self, image_size: tuple[int, int]) -> Range:
-        """The sizes to look for: those trained on, and larger ones if the image is larger."""
-        return self.size_range[0], max(
-            self.size_range[1], self.largest_share * math.sqrt(math.prod(image_size))
-        )
+        """The sizes to look for: those trained on, and the same shares of an image of another resolution."""
+        smallest, largest = (share * math.sqrt(math.prod(image_size)) for share in self.share_range)
+        unenlarged = min(one.side * one.features.cell_size for one in self.components)
+        return min(self.size_range[0], max(smallest, unenlarged)), max(self.size_range[1], largest)
 
     def log_odds(self, scores: Array) -> Array:
         return self.calibration[0] * scores + self.calibration[1]

@@ -12,20 +12,19 @@ from pliant import boxes
 from pliant.arrays import Array
 from pliant.detection.class_model import ClassModel
 from pliant.detection.detections import Detections
-from pliant.detection.scanning import Search, wanted_sizes
+from pliant.detection.scanning import Search, Settings
+from pliant.detection.sizes import SizeRange, check_size_range, wanted_sizes
 from pliant.detection.suppression import log_share_left, suppress
 from pliant.detection.view import View, angles_within
+from pliant.detection.voc_release5 import read_voc_release5
 from pliant.errors import OptionError
-from pliant.features import Features, restore_features
+from pliant.features import Features, get_features, restore_features
 from pliant.images import ImageLike
 from pliant.storage import PathLike, load_archive, save_archive
 
 FORMAT_VERSION = 1
-SMALLEST_SIZE = 4
 MAX_LEVELS_PER_OCTAVE = 40
 _BUNDLED = Path(__file__).parent.parent / "bundled"
-
-SizeRange = tuple[float | None, float | None]
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,6 +59,7 @@ class Detector:
         levels_per_octave: int | None = None,
         size_range: SizeRange | None = None,
         rotate: float | None = None,
+        continuous: bool = False,
         jobs: int | None = None,
     ) -> Detections:
         """Find objects in a path, a PIL image or an RGB array.
@@ -67,6 +67,7 @@ class Detector:
         `classes` narrows the search. `min_confidence=0` gives every candidate left after suppression.
         `exact` scores every window with the full model. `size_range` bounds the square root of the box
         area, in pixels, and either end may be None. `rotate` also tries turns of up to so many degrees.
+        `continuous` refines each candidate's flow within the span of the bases, which raises its score.
         `jobs` is the number of threads; the result does not depend on it.
         """
         wanted = choose_classes(classes, self.classes, "the model")
@@ -86,7 +87,7 @@ class Detector:
         }
         models = [model for model in self.models if model.label in searched]
         view = View.of(image, self.features, finest_cell(self.models, sizes))
-        found = find_objects(view, models, angles, levels, sizes, exact, jobs)
+        found = find_objects(view, models, angles, Settings(levels, sizes, exact, continuous), jobs)
         detections = rank_objects(models, found, view.image_size)
         return detections[(detections.confidences >= threshold) & np.isin(detections.labels, wanted)]
 
@@ -104,7 +105,10 @@ class Detector:
 
 
 def load(path: PathLike) -> Detector:
-    """Read a model file, or a bundled model by its name."""
+    """Read a model file, or a bundled model by its name, or a `.mat` model of voc-release5."""
+    if Path(path).suffix.lower() == ".mat":
+        hog = get_features("hog")
+        return Detector(hog, "dpm", (read_voc_release5(path, hog),))
     bundled = {file.stem: file for file in _BUNDLED.glob("*.pliant")}
     if isinstance(path, str) and path in bundled and not Path(path).is_file():
         path = bundled[path]
@@ -124,18 +128,13 @@ def find_objects(
     view: View,
     models: Sequence[ClassModel],
     angles: Sequence[float],
-    levels_per_octave: int,
-    size_range: SizeRange = (None, None),
-    exact: bool = False,
+    settings: Settings,
     jobs: int | None = 1,
 ) -> list[Array]:
     """For each model, the candidates left after suppression, with raw scores."""
-    by_angle = [
-        Search(view.turned(angle), models, levels_per_octave, size_range).candidates(exact, jobs)
-        for angle in angles
-    ]
+    by_angle = [Search(view.turned(angle), models, settings).candidates(jobs) for angle in angles]
     return [
-        suppress(_within(np.concatenate(candidates), size_range), model.overlap)
+        suppress(_within(np.concatenate(candidates), settings.size_range), model.overlap)
         for model, candidates in zip(models, zip(*by_angle, strict=True), strict=True)
     ]
 
@@ -144,10 +143,8 @@ def rank_objects(
     models: Sequence[ClassModel], found: Sequence[Array], image_size: tuple[int, int]
 ) -> Detections:
     """Calibrate the candidates of each model, let rivals take their share, and merge them."""
-    records, labels = (
-        np.concatenate(found),
-        np.repeat([model.label for model in models], list(map(len, found))),
-    )
+    records = np.concatenate(found)
+    labels = np.repeat([model.label for model in models], list(map(len, found)))
     own = np.concatenate([model.log_odds(some["score"]) for model, some in zip(models, found, strict=True)])
     scores = own.copy()
     for model in models:
@@ -159,9 +156,16 @@ def rank_objects(
     order = np.argsort(-scores, kind="stable")
     records, scores = records[order], scores[order]
     return Detections(
-        np.array(records["box"]), labels[order], scores, np.exp(-np.logaddexp(0, -scores)),
-        *(np.array(records[name]) for name in ("component", "mirrored", "choice", "angle")), image_size,
-    )  # fmt: skip
+        boxes=np.array(records["box"]),
+        labels=labels[order],
+        scores=scores,
+        confidences=np.exp(-np.logaddexp(0, -scores)),
+        components=np.array(records["component"]),
+        mirrored=np.array(records["mirrored"]),
+        deformations=np.array(records["choice"]),
+        angles=np.array(records["angle"]),
+        image_size=image_size,
+    )
 
 
 def finest_cell(models: Iterable[ClassModel], size_range: SizeRange = (None, None)) -> float:
@@ -181,21 +185,6 @@ def choose_classes(classes: Iterable[str] | None, known: Sequence[str], owner: s
         cause = f"has no class {unknown[0]!r}" if unknown else "needs at least one class"
         raise OptionError(f"{owner} {cause}; its classes are {', '.join(known)}")
     return [label for label in known if label in wanted]
-
-
-def check_size_range(size_range: SizeRange | None) -> SizeRange:
-    if size_range is None:
-        return None, None
-    if np.shape(size_range) != (2,):
-        raise OptionError(f"size_range is the smallest and the largest size in pixels, not {size_range!r}")
-    smallest, largest = size_range
-    if any(size is not None and not size >= SMALLEST_SIZE for size in size_range) or smallest == math.inf:
-        raise OptionError(
-            f"object sizes must be at least {SMALLEST_SIZE} pixels, not {smallest} to {largest}"
-        )
-    if smallest is not None and largest is not None and smallest > largest:
-        raise OptionError(f"the smallest size, {smallest:g} pixels, is above the largest, {largest:g}")
-    return smallest, largest
 
 
 def _within(candidates: Array, size_range: SizeRange) -> Array:

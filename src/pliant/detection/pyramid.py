@@ -16,10 +16,12 @@ from pliant import boxes
 from pliant.arrays import Array
 from pliant.detection.correlation import Windows, flat_cells
 from pliant.detection.view import View
+from pliant.errors import ImageError
 from pliant.kernels import kernel
 from pliant.parallel import map_work
 
 Shape = tuple[int, int]
+MAX_PLACES_A_LEVEL = 25_000_000
 _TILE_SIDE = 200
 _PLACES_AT_ONCE = 50_000
 
@@ -80,6 +82,11 @@ def pieces(view: View, cells: Iterable[float]) -> Iterator[list[Tile]]:
     """Every place of these levels, in groups that are small enough to hold at once."""
     group: list[Tile] = []
     for cell in cells:
+        if math.prod(whole_level(view, cell).shape) > MAX_PLACES_A_LEVEL:
+            raise ImageError(
+                f"objects so small cannot be searched for in an image of {view.image_size[0]}×"
+                f"{view.image_size[1]} pixels: raise the smallest size, or cut the image into parts"
+            )
         edges = [
             np.linspace(0, side, -(-side // _TILE_SIDE) + 1).astype(int).tolist()
             if side > _TILE_SIDE
@@ -100,11 +107,11 @@ def pieces(view: View, cells: Iterable[float]) -> Iterator[list[Tile]]:
 class Pyramid:
     """The cells that a `footprint` reads from the places of some tiles, at most one a level, finest first.
 
-    Places are numbered through the tiles, row by row. `cells`, `points` give each one's cell size and x, y.
+    Places are numbered through the tiles, row by row. `cells` gives each one's cell size.
     """
 
     def __init__(self, view: View, tiles: list[Tile], footprint: Footprint, jobs: int | None = 1) -> None:
-        self.view, self._ratio = view, footprint.ratio
+        self.view, self._tiles, self._ratio = view, tiles, footprint.ratio
         uses = [(1, 0), (footprint.ratio, footprint.margin)] if footprint.ratio else [(1, 0)]
         # A level serves its own roots and the fine templates of the level an octave above.
         grids: dict[int, Tile] = {}
@@ -136,6 +143,25 @@ class Pyramid:
     def between(self, smallest: float, largest: float) -> slice:
         """The places whose cell size lies in this range."""
         return slice(*np.searchsorted(self.cells, [smallest * (1 - 1e-9), largest * (1 + 1e-9)]).tolist())
+
+    def squares(self, places: slice, shape: Shape) -> tuple[Array, Array, Array, Array]:
+        """Cover the whole tiles in `places` with rectangles of places of this shape.
+
+        Returns the first place of each rectangle, and for each place its rectangle, row and column there.
+        """
+        firsts, squares, down, across = [], [], [], []
+        start = covered = 0
+        for rows, columns in (tile.shape for tile in self._tiles):
+            if places.start <= start < places.stop:
+                row, column = np.divmod(np.arange(rows), shape[0]), np.divmod(np.arange(columns), shape[1])
+                corners = np.arange(0, rows, shape[0])[:, None] * columns + np.arange(0, columns, shape[1])
+                firsts.append(start + corners.ravel())
+                squares.append((covered + row[0][:, None] * corners.shape[1] + column[0]).ravel())
+                down.append(np.repeat(row[1], columns))
+                across.append(np.tile(column[1], rows))
+                covered += corners.size
+            start += rows * columns
+        return np.concatenate(firsts), np.concatenate(squares), np.concatenate(down), np.concatenate(across)
 
     def roots(self, places: Array | slice, shape: Shape) -> Windows:
         return self._windows(2, places).moved(-(shape[0] // 2), -(shape[1] // 2))

@@ -67,6 +67,11 @@ class Whitening:
         template, _ = cg(covariance, difference.ravel(), rtol=1e-3, maxiter=50, M=rough_inverse)
         return template.reshape(shape).astype(np.float32)
 
+    def score_moments(self, template: Array) -> tuple[float, float]:
+        """The mean and standard deviation of a template's score on background."""
+        variance = np.vdot(template, self._convolve(template, 1.0)) - self.ridge * np.vdot(template, template)
+        return float(template.sum(axis=(0, 1)) @ self.mean), float(np.sqrt(max(variance, 0)))
+
     def state(self) -> dict[str, Any]:
         """The arguments that rebuild these statistics."""
         return {"mean": self.mean, "covariances": self.covariances, "ridge": self.ridge}

@@ -1,4 +1,4 @@
-"""Finished stages of a training, kept in one file so that an interrupted run can go on."""
+"""The result of one stage of training for each class, kept in a file so that another run can go on from it."""
 
 import hashlib
 import logging
@@ -17,57 +17,50 @@ from pliant.training.calibration import HeldOut
 from pliant.training.photos import Photo
 
 log = logging.getLogger("pliant")
+Trained = list[tuple[ClassModel, HeldOut]]
+
+
+def stage_key(photos: Sequence[Photo], *settings: object) -> str:
+    """A digest of everything that a stage's result depends on."""
+    digest = hashlib.sha256(repr(settings).encode())
+    for photo in photos:
+        digest.update(repr((photo.digest, photo.labels.tolist())).encode())
+        digest.update(photo.boxes.tobytes() + photo.ignore.tobytes())
+    return digest.hexdigest()
 
 
 class Checkpoint:
-    """Each class's model after each finished stage. With no `path`, nothing is written."""
+    """Results by stage key and class. With no `path`, they are only held in memory."""
 
-    def __init__(
-        self, path: PathLike | None, photos: Sequence[Photo], features: Features, settings: str
-    ) -> None:
+    def __init__(self, path: PathLike | None, features: Features) -> None:
         self.path, self.features = path, features
-        digest = hashlib.sha256(f"{features.name} {settings}".encode())
-        for photo in photos if path else ():
-            digest.update(
-                repr(
-                    (photo.digest, photo.boxes.tolist(), photo.labels.tolist(), photo.ignore.tolist())
-                ).encode()
-            )
-        self._key = digest.hexdigest()
-        self._stages: dict[str, dict[str, Any]] = {"roots": {}, "final": {}}
-        if path is None:
-            return
-        check_writable(path)
-        if Path(path).exists():
+        self._stages: dict[str, dict[str, Any]] = {}
+        if path is not None:
+            check_writable(path)
             try:
-                key, stages = load_archive(
-                    path, "checkpoint", 1, lambda content: (content["key"], content["stages"])
-                )
+                self._stages = load_archive(path, "checkpoint", 1, dict) if Path(path).exists() else {}
             except StorageError as error:
                 raise StorageError(f"{error}; delete it to start afresh") from error
-            if key == self._key:
-                self._stages = stages
-            log.info(
-                "Resuming from %s" if key == self._key else "%s is of other data or options: starting afresh",
-                path,
-            )
 
-    def has(self, stage: str, label: str) -> bool:
-        return label in self._stages[stage]
+    def missing(self, key: str, models: Sequence[ClassModel]) -> list[ClassModel]:
+        due = [model for model in models if model.label not in self._stages.get(key, ())]
+        if len(due) < len(models):
+            log.info("Resuming from %s", self.path)
+        return due
 
-    def get(self, stage: str, label: str) -> tuple[ClassModel, HeldOut]:
-        state, numbers, ends, found = self._stages[stage][label]
+    def get(self, key: str, label: str) -> tuple[ClassModel, HeldOut]:
+        state, numbers, ends, found = self._stages[key][label]
         return ClassModel.restore(state, self.features), dict(
             zip(numbers, np.split(found, ends), strict=False)
         )
 
-    def put(self, stage: str, results: Sequence[tuple[ClassModel, HeldOut]]) -> None:
+    def put(self, key: str, results: Trained) -> None:
         for model, held_out in results:
             found = np.concatenate([np.empty(0, CANDIDATE), *held_out.values()])
             ends = np.cumsum([len(some) for some in held_out.values()], dtype=int)
-            self._stages[stage][model.label] = [model.state(), list(held_out), ends, found]
+            self._stages.setdefault(key, {})[model.label] = [model.state(), list(held_out), ends, found]
         if self.path is not None:
-            save_archive(self.path, "checkpoint", 1, {"key": self._key, "stages": self._stages})
+            save_archive(self.path, "checkpoint", 1, self._stages)
 
     def remove(self) -> None:
         if self.path is not None:

@@ -7,16 +7,16 @@ import numpy as np
 from pliant.arrays import Array
 from pliant.deformation.dictionary import Basis, cluster_flows
 from pliant.deformation.flow import warp
-from pliant.deformation.matching import match_blocks
+from pliant.deformation.matching import match_blocks, move_products
 from pliant.detection.models import Component, Dictionary, Parts, Rigid, Unshared
 from pliant.detection.models.parts import REACH
 from pliant.detection.pyramid import Footprint
 from pliant.training.examples import Examples
 from pliant.training.initialisation import discriminant
-from pliant.training.options import Options
-from pliant.training.planning import FLOWS
+from pliant.training.options import FLOWS, Options
 
 _EXAMPLES_A_FLOW = 3
+_SMOOTHNESS = 0.5  # in standard deviations of a cell's costs
 _PARTS, _PART_SIDE, _FIRST_COST = 8, 3, 0.01
 
 
@@ -30,10 +30,7 @@ def grow(root: Rigid, positives: Examples, options: Options) -> tuple[Component,
         parts = _place_parts(root)
         return parts, positives.scored_by(parts)
 
-    flows = estimate_flows(root, positives)
-    basis = Basis.of(flows, options.bases)
-    count = options.flows or min(max(len(positives) // _EXAMPLES_A_FLOW, 1), FLOWS)
-    dictionary, choices = cluster_flows(flows, basis, count, options.seed)
+    dictionary, choices, basis = _dictionary(estimate_flows(root, positives, options), options)
     aligned = sum(
         warp(cells, dictionary[choice])
         for chunk, _, fine in positives.crops()
@@ -46,19 +43,45 @@ def grow(root: Rigid, positives: Examples, options: Options) -> tuple[Component,
         np.full(len(dictionary), root.biases[0] + bias, np.float32),
         root.extent,
     )
-    grown = Dictionary(*shared, fine, dictionary, basis.axes)
+    grown = Dictionary(*shared, fine, dictionary, basis)
     return Unshared(*shared, grown.deformed()) if options.method == "unshared" else grown, replace(
         positives, choices=choices
     )
 
 
-def estimate_flows(root: Component, positives: Examples) -> Array:
+def relearn(model: Dictionary, positives: Examples, options: Options) -> tuple[Dictionary, Examples]:
+    """A new dictionary, from the flows that take the trained template to each positive."""
+    flows = np.concatenate([_match(model.fine, fine, options) for _, _, fine in positives.crops()])
+    dictionary, choices, basis = _dictionary(flows, options)
+    biases = np.full(len(dictionary), model.biases.mean(), np.float32)
+    return replace(model, flows=dictionary, bases=basis, biases=biases), replace(positives, choices=choices)
+
+
+def estimate_flows(root: Component, positives: Examples, options: Options) -> Array:
     """(N, rows, columns, 2) flows from the whitened mean of the positives' fine cells to each of them."""
     whitening = root.features.whitening
     mean = whitening.whiten(
         np.divide(sum(fine.sum(axis=0) for _, _, fine in positives.crops()), len(positives))
     )
-    return np.concatenate([match_blocks(mean, whitening.whiten(fine)) for _, _, fine in positives.crops()])
+    return np.concatenate([_match(mean, whitening.whiten(fine), options) for _, _, fine in positives.crops()])
+
+
+def _match(template: Array, examples: Array, options: Options) -> Array:
+    if options.flow_source == "blocks":
+        return match_blocks(template, examples)
+    from pliant.alignment.solvers import solve_flow
+
+    costs = -move_products(template, examples)
+    return np.stack([solve_flow(one, _SMOOTHNESS * float(one.std(axis=(2, 3)).mean())) for one in costs])
+
+
+def _dictionary(flows: Array, options: Options) -> tuple[Array, Array, Array]:
+    """The dictionary, each flow's entry in it, and the axes that span it."""
+    basis = (
+        options.basis.on(flows.shape[1:3], options.bases) if options.basis else Basis.of(flows, options.bases)
+    )
+    count = options.flows or min(max(len(flows) // _EXAMPLES_A_FLOW, 1), FLOWS)
+    return *cluster_flows(flows, basis, count, options.seed), basis.axes
 
 
 def _place_parts(root: Rigid) -> Parts:

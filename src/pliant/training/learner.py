@@ -15,7 +15,7 @@ from pliant.training.fitting import Problem, fit
 from pliant.training.options import Options
 from pliant.training.positives import Positive
 
-_COST, _POSITIVE_WEIGHT = 0.006, 1.0
+_COST, _POSITIVE_WEIGHT = 0.02, 2.0
 _MOST_NEAR = 1500
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from pliant import boxes
 from pliant.arrays import Array
 from pliant.detection.class_model import ClassModel
-from pliant.detection.scanning import Search, scan
+from pliant.detection.scanning import Search, Settings, scan
 from pliant.training.examples import Examples
 from pliant.training.photos import Album, Photo
 
@@ -78,7 +78,8 @@ def sample_root_scores(album: Album, models: Sequence[ClassModel], visit: Visit)
         for index, number, places in search.work(pyramid):
             root, sample = models[index].gate(number), np.arange(places.start, places.stop, 7)
             scores[index].append(
-                root.score_twins(pyramid.roots(sample, root.shape), models[index].mirror).ravel()
+                root.root_scores(pyramid.roots(sample, root.shape), models[index].mirror).ravel()
+                + root.biases[0]
             )
     return [np.concatenate(some) for some in scores]
 
@@ -90,4 +91,6 @@ def gate_threshold(root_scores: Array) -> float:
 
 def _search(album: Album, models: Sequence[ClassModel], visit: Visit) -> Search:
     levels = max(round(0.7 * album.features.levels_per_octave), 1)
-    return Search(album.view(visit.photo).turned(visit.angle), models, levels, phase=visit.phase / levels)
+    return Search(
+        album.view(visit.photo).turned(visit.angle), models, Settings(levels, phase=visit.phase / levels)
+    )

@@ -3,32 +3,40 @@
 from dataclasses import dataclass
 from numbers import Integral
 
-from pliant.detection.detector import SizeRange
+from pliant.deformation.shared import SharedBasis
+from pliant.detection.sizes import SizeRange
 from pliant.detection.view import angles_within
 from pliant.errors import OptionError
 
 METHODS = ("dictionary", "roots", "many-roots", "unshared", "dpm")
+FLOWS = 10
+FLOW_SOURCES = ("blocks", "mrf")
 
 
 @dataclass(frozen=True)
 class Options:
     """The arguments of `train` that shape the model; None means "from the data"."""
 
-    method: str
-    seed: int
-    components: int | None
-    flows: int | None
-    bases: int
-    mirror: bool | None
-    rotate: float
-    box_regression: bool
-    cost: float | None
-    size_range: SizeRange
-    cache_mb: float
+    method: str = "dictionary"
+    seed: int = 0
+    components: int | None = None
+    flows: int | None = None
+    bases: int = 5
+    basis: SharedBasis | None = None
+    flow_source: str = "blocks"
+    relearn_flows: bool = False
+    mirror: bool | None = None
+    rotate: float = 0
+    box_regression: bool = True
+    cost: float | None = None
+    size_range: SizeRange = (None, None)
+    cache_mb: float = 600
 
     def __post_init__(self) -> None:
         if self.method not in METHODS:
             raise OptionError(f"unknown method {self.method!r}: choose {', '.join(METHODS)}")
+        if self.flow_source not in FLOW_SOURCES:
+            raise OptionError(f"unknown flow source {self.flow_source!r}: choose {' or '.join(FLOW_SOURCES)}")
         limits = {"seed": (0, 2**32 - 1), "components": (1, 100), "flows": (1, 100), "bases": (1, 100)}
         for name, (low, high) in limits.items():
             value = getattr(self, name)
@@ -44,3 +52,13 @@ class Options:
     @property
     def angles(self) -> list[float]:
         return angles_within(self.rotate)
+
+    @property
+    def deforms(self) -> bool:
+        return self.method not in ("roots", "many-roots")
+
+    @property
+    def of_roots(self) -> str:
+        """All that the first stage depends on, as text."""
+        many = (self.flows or FLOWS) if self.method == "many-roots" else 1
+        return repr((many, self.seed, self.components, self.mirror, self.rotate, self.cost, self.size_range))

@@ -15,12 +15,15 @@ from pliant import boxes
 from pliant.arrays import Array
 from pliant.detection.class_model import ClassModel
 from pliant.detection.detector import find_objects
+from pliant.detection.models import Dictionary
 from pliant.detection.pyramid import Footprint
+from pliant.detection.scanning import Settings
 from pliant.parallel import map_work
 from pliant.progress import Progress, tracked
 from pliant.training import mining
 from pliant.training.calibration import Folds, HeldOut
-from pliant.training.deformations import grow, grown_footprint
+from pliant.training.deformations import grow, grown_footprint, relearn
+from pliant.training.fitting import Problem
 from pliant.training.learner import Learner
 from pliant.training.options import Options
 from pliant.training.photos import Album, Photo
@@ -104,6 +107,10 @@ class Passes:
                 replace(model, components=components, gates=roots, gate_threshold=threshold), positives
             )
 
+    def relearn_flows(self) -> None:
+        for learner in self.learners:
+            learner.problems = [_relearned(problem, self.options) for problem in learner.problems]
+
     def finish(self, stage: str, folds: Folds) -> list[tuple[ClassModel, HeldOut]]:
         """Each final model, and what it finds in the photos that were left out when it was refitted."""
         masks = [None, *(folds.numbers == fold for fold in range(folds.count))]
@@ -115,9 +122,9 @@ class Passes:
 
         def detect(photo: Photo) -> dict[str, Array]:
             models = [model for model in by_fold[folds.numbers[photo.number]] if model]
-            levels = self.album.features.levels_per_octave
+            settings = Settings(self.album.features.levels_per_octave)
             found = (
-                find_objects(self.album.view(photo), models, self.options.angles, levels) if models else []
+                find_objects(self.album.view(photo), models, self.options.angles, settings) if models else []
             )
             return {
                 model.label: some[: 50 + 2 * len(photo.boxes)]
@@ -170,3 +177,10 @@ class Passes:
 
     def _random(self, stage: str) -> np.random.Generator:
         return np.random.default_rng([self.options.seed, zlib.crc32(stage.encode())])
+
+
+def _relearned(problem: Problem, options: Options) -> Problem:
+    if not isinstance(problem.component, Dictionary):
+        return problem
+    component, positives = relearn(problem.component, problem.positives, options)
+    return Problem(component, positives, problem.negatives.scored_by(component))

@@ -8,14 +8,12 @@ import numpy as np
 from pliant import boxes
 from pliant.arrays import Array
 from pliant.detection.class_model import ClassModel
-from pliant.detection.detector import SMALLEST_SIZE
 from pliant.detection.models import Rigid
-from pliant.detection.scanning import wanted_sizes
+from pliant.detection.sizes import SMALLEST_SIZE, wanted_sizes
 from pliant.features import Features
-from pliant.training.options import Options
+from pliant.training.options import FLOWS, Options
 from pliant.training.photos import Photo
 
-FLOWS = 10
 _MOST_COMPONENTS, _EXAMPLES_A_COMPONENT = 3, 50
 _CONTEXT_CELLS = 0
 _THINNEST, _LONGEST = 2.0, 40.0
@@ -38,16 +36,18 @@ def plan_class(label: str, photos: Sequence[Photo], features: Features, options:
     rare, common = np.quantile(sizes, [0.02, 0.2])
     smallest = max(rare / _SMALLER, min(own_size, common / _SMALLER), SMALLEST_SIZE)
     largest = _LARGER * sizes.max()
-    share = _LARGER * max(
-        boxes.sizes(photo.objects(label)).max(initial=0) / math.sqrt(math.prod(photo.size))
-        for photo in photos
+    shares = np.concatenate(
+        [boxes.sizes(one.objects(label)) / math.sqrt(math.prod(one.size)) for one in photos]
     )
     return ClassModel(
         label,
         roots,
         mirror=False,
         size_range=wanted_sizes((float(smallest), float(max(largest, smallest))), options.size_range),
-        largest_share=float(share) if options.size_range[1] is None else 0.0,
+        share_range=(
+            float(np.quantile(shares, 0.02) / _SMALLER) if options.size_range[0] is None else 1e9,
+            float(_LARGER * shares.max()) if options.size_range[1] is None else 0.0,
+        ),
         examples=len(objects),
         overlap=_allowed_overlap(label, photos),
     )
@@ -62,7 +62,7 @@ def aspect_groups(aspects: Array, count: int) -> Array:
     """Group numbers, widest first: equal groups, or natural ones where equal ones leave shapes out of reach."""
     groups = np.argsort(np.argsort(-aspects, kind="stable")) * count // len(aspects)
     if _reached(aspects, groups) < 0.9:
-        natural = np.linspace(*np.quantile(aspects, [0.98, 0.02]), count)
+        natural = np.linspace(np.quantile(aspects, 0.98), np.quantile(aspects, 0.02), count)
         for _ in range(20):
             nearest = np.abs(aspects[:, None] - natural).argmin(axis=1)
             natural = np.array([np.median(aspects[nearest == group]) for group in np.unique(nearest)])

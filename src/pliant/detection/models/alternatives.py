@@ -16,6 +16,7 @@ from pliant.deformation.flow import bilinear_taps, gather_cells, spread
 from pliant.detection.correlation import Filters
 from pliant.detection.models.base import CHOICE_BIAS_SCALE, Component
 from pliant.detection.pyramid import Footprint, Placements
+from pliant.kernels import kernel
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,8 +35,14 @@ class Alternatives(Component):
         return Footprint(self.shape, self.features.fine_ratio)
 
     def score(self, placements: Placements, mirrored: bool) -> tuple[Array, Array]:
-        scores = placements.fine.correlate(self._fine[mirrored]) + self.biases[:, None]
-        return placements.root.correlate(self._roots[mirrored])[0] + scores.max(axis=0), scores.argmax(axis=0)
+        roots = placements.root.correlate(self._roots[mirrored])[0]
+        return self.combine(roots, placements.fine.correlate(self._fine[mirrored]))
+
+    def combine(self, roots: Array, fine: Array) -> tuple[Array, Array]:
+        """Scores and choices from the (N,) responses of the root and the (m, N) ones of `deformed()`."""
+        scores, choices = roots.copy(), np.empty(len(roots), np.int64)
+        _add_best(fine, self.biases, scores, choices)
+        return scores, choices
 
     def describe(self, root: Array, fine: Array, choices: Array, out: Array) -> None:
         count = len(self.biases)
@@ -100,3 +107,15 @@ class Unshared(Alternatives):
 
     def _describe_fine(self, fine: Array, choices: Array, out: Array) -> None:
         out[:] = fine
+
+
+@kernel
+def _add_best(responses: Array, biases: Array, scores: Array, choices: Array) -> None:
+    for window in range(len(scores)):
+        best, choice = np.float32(-np.inf), 0
+        for option in range(len(biases)):
+            value = responses[option, window] + biases[option]
+            choice = option if value > best else choice
+            best = max(value, best)
+        scores[window] += best
+        choices[window] = choice

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from pliant.arrays import Array
-from pliant.detection.correlation import Filters
+from pliant.detection.correlation import Filters, Windows
 from pliant.detection.pyramid import Footprint, Placements, Shape
 from pliant.features import Features
 
@@ -69,6 +69,10 @@ class Component(ABC):
         """Lower bounds of the first weights."""
         return None
 
+    def root_scores(self, windows: Windows, mirror: bool) -> Array:
+        """(1 or 2, windows) responses of the root and, with `mirror`, of its twin, in one sweep."""
+        return windows.correlate(self._root_pair if mirror else self._roots[False])
+
     def state(self) -> dict[str, Any]:
         return {"kind": self.kind} | {
             f.name: getattr(self, f.name) for f in fields(self) if f.name != "features"
@@ -81,3 +85,7 @@ class Component(ABC):
     @cached_property
     def _roots(self) -> tuple[Filters, Filters]:
         return self.twins(self.root[None])
+
+    @cached_property
+    def _root_pair(self) -> Filters:
+        return Filters(np.stack([self.root, self.features.mirror(self.root)]))

@@ -1,13 +1,11 @@
 """A root template alone: the paper's first two baselines, and the gate of every other model."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Self
 
 import numpy as np
 
 from pliant.arrays import Array
-from pliant.detection.correlation import Filters, Windows
 from pliant.detection.models.base import Component
 from pliant.detection.pyramid import Footprint, Placements
 
@@ -25,10 +23,6 @@ class Rigid(Component):
         scores = placements.root.correlate(self._roots[mirrored])[0] + self.biases[0]
         return scores, np.zeros(len(scores), np.int64)
 
-    def score_twins(self, windows: Windows, mirror: bool) -> Array:
-        """(1 or 2, windows) scores of the root and, with `mirror`, of its twin, in one sweep."""
-        return windows.correlate(self._pair if mirror else self._roots[False]) + self.biases[0]
-
     def describe(self, root: Array, fine: Array, choices: Array, out: Array) -> None:
         out[:] = root.reshape(out.shape)
 
@@ -38,7 +32,3 @@ class Rigid(Component):
 
     def with_weights(self, weights: Array, intercepts: Array) -> Self:
         return replace(self, root=weights.reshape(self.root.shape), biases=intercepts)
-
-    @cached_property
-    def _pair(self) -> Filters:
-        return Filters(np.stack([self.root, self.features.mirror(self.root)]))

@@ -1,0 +1,145 @@
+"""One run of the schedule: reading the data, batching the classes, and keeping finished stages."""
+
+import logging
+import math
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager
+from functools import partial
+
+from pliant.arrays import Array
+from pliant.blas import one_blas_thread
+from pliant.datasets import Dataset, Sample, load_dataset
+from pliant.deformation.shared import SharedBasis
+from pliant.detection.class_model import ClassModel
+from pliant.detection.detector import choose_classes, finest_cell
+from pliant.errors import DatasetError
+from pliant.features import Features
+from pliant.parallel import Jobs, is_cluster, map_work, thread_count
+from pliant.progress import Progress, tracked
+from pliant.storage import PathLike
+from pliant.training.calibration import Folds
+from pliant.training.checkpoint import Checkpoint, Trained, stage_key
+from pliant.training.deformations import estimate_flows, grown_footprint
+from pliant.training.learner import cache_windows
+from pliant.training.options import Options
+from pliant.training.passes import Passes
+from pliant.training.photos import Album, survey
+from pliant.training.planning import plan_class
+from pliant.training.schedule import Schedule
+
+log = logging.getLogger("pliant")
+Data = Dataset | Iterable[Sample] | PathLike
+Stage = Callable[[list[ClassModel], int, Progress | None], Trained]
+
+
+class Run:
+    def __init__(
+        self,
+        data: Data,
+        classes: Iterable[str] | None,
+        features: Features,
+        options: Options,
+        jobs: Jobs,
+        progress: Progress | None,
+    ) -> None:
+        self.options, self.jobs, self.threads, self.progress = options, jobs, thread_count(jobs), progress
+        if isinstance(data, str | os.PathLike):
+            data = load_dataset(data)
+        dataset = (data if isinstance(data, Dataset) else Dataset(data)).for_training()
+        if not dataset.classes:
+            raise DatasetError(f"{dataset.source or 'the dataset'} has no boxes to train on")
+        self.labels = choose_classes(classes, dataset.classes, "the training data")
+        self.photos = survey(dataset, jobs, progress)
+        for label in [
+            one for one in self.labels if not any(len(photo.objects(one)) for photo in self.photos)
+        ]:
+            cause = f"class {label!r} has no usable box: all are ignored, empty or in unreadable images"
+            if classes is not None or len(self.labels) == 1:
+                raise DatasetError(cause)
+            log.warning("%s; it is left out", cause)
+            self.labels.remove(label)
+        self.features = features.fitted([photo.path for photo in self.photos], self.threads)
+        self._plans = [plan_class(label, self.photos, self.features, options) for label in self.labels]
+        self._album = Album(self.photos, self.features, finest_cell(self._plans))
+        self._folds = Folds.deal(self._album, self._plans, options.seed)
+
+    def roots(self, saved: Checkpoint) -> list[ClassModel]:
+        key = stage_key(self.photos, self.features.name, self.options.of_roots)
+        stage = Schedule(self._album, self.options, self._folds).roots
+        return [model for model, _ in self._run(stage, self._plans, saved, key, grown=False)]
+
+    def models(self, roots: list[ClassModel], options: Options, saved: Checkpoint) -> Trained:
+        basis = options.basis and options.basis.basis.axes.tobytes()
+        key = stage_key(self.photos, self.features.name, self.labels, vars(options) | {"basis": basis})
+        return self._run(
+            Schedule(self._album, options, self._folds).models, roots, saved, key, options.deforms
+        )
+
+    def pooled_basis(self, roots: Sequence[ClassModel]) -> SharedBasis:
+        """The basis of the flows of all these classes together."""
+        flows: list[Array] = []
+        with _limited_blas():
+            for batch in self._batches(roots, grown=True):
+                passes = Passes(self._album, batch, self.options, self.threads, self.progress)
+                passes.relabel("shared basis", to_grow=True)
+                problems = [problem for learner in passes.learners for problem in learner.problems]
+                flows += map_work(
+                    lambda one: estimate_flows(one.component, one.positives, self.options),
+                    problems,
+                    self.threads,
+                )
+            return SharedBasis.pool(flows, self.labels)
+
+    def _run(
+        self, stage: Stage, models: list[ClassModel], saved: Checkpoint, key: str, grown: bool
+    ) -> Trained:
+        due = saved.missing(key, models)
+        if is_cluster(self.jobs):
+            results = map_work(partial(_limited, stage, 1, None), [[model] for model in due], self.jobs)
+            results = tracked(results, len(due), "classes", self.progress)
+        else:
+            batches = list(self._batches(due, grown))
+            results = (
+                _limited(stage, self.threads, _within(self.progress, count, len(batches)), batch)
+                for count, batch in enumerate(batches, 1)
+            )
+        for trained in results:
+            saved.put(key, trained)
+        return [saved.get(key, model.label) for model in models]
+
+    def _batches(self, models: Sequence[ClassModel], grown: bool) -> Iterator[list[ClassModel]]:
+        """As many classes at a time as the cache holds. A class trains the same in any company."""
+        batch: list[ClassModel] = []
+        room = self.options.cache_mb * 2**20
+        for model in models:
+            footprints = [
+                grown_footprint(one, self.options) if grown else one.footprint for one in model.components
+            ]
+            cells = sum(math.prod(one.shape) + math.prod(one.fine_shape) for one in footprints)
+            need = cells * self.features.channels * cache_windows(model)
+            if batch and need > room:
+                yield batch
+                batch, room = [], self.options.cache_mb * 2**20
+            batch.append(model)
+            room -= need
+        if batch:
+            yield batch
+
+
+def _limited_blas() -> AbstractContextManager[None]:
+    import scipy.linalg  # noqa: F401  # only libraries that are loaded can be limited
+    import sklearn.cluster  # noqa: F401
+
+    return one_blas_thread()
+
+
+def _limited(stage: Stage, threads: int, progress: Progress | None, models: list[ClassModel]) -> Trained:
+    with _limited_blas():
+        return stage(models, threads, progress)
+
+
+def _within(progress: Progress | None, batch: int, batches: int) -> Progress | None:
+    if progress is None or batches == 1:
+        return progress
+    return lambda stage, done, total: progress(f"classes {batch}/{batches}, {stage}", done, total)
