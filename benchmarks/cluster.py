@@ -30,7 +30,7 @@ def main() -> None:
     detector, paths = pliant.load(arguments.model), find_images(arguments.folder)[: arguments.images]
     loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
     scheduler = {"cls": Scheduler, "options": {**loopback, "dashboard": False}}
-    workers = {0: {"cls": Nanny, "options": {**loopback, "nthreads": 1}}}
+    workers = {0: {"cls": Nanny, "options": {**loopback, "nthreads": 1, "silence_logs": logging.ERROR}}}
 
     with (
         tempfile.TemporaryDirectory() as folder,
