@@ -51,7 +51,8 @@ def map_work(
     """Yield `function(item)` in the order of `items`, with only a few items in flight at a time.
 
     On a cluster, `function`, the items and the results are pickled, `function` once for each worker. It may
-    run twice on an item if a worker dies, and what it logs stays on the worker.
+    run twice on an item if a worker dies, and what it logs stays on the worker. Name files by `Path`, not
+    `str`: those are made absolute, and checked to be visible to the worker.
     """
     if is_cluster(jobs):
         from pliant.cluster import map_on_cluster

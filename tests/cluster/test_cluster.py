@@ -122,6 +122,12 @@ def test_training_gives_the_local_model(client, demo_folder, tmp_path, monkeypat
     assert (tmp_path / "far.pliant").read_bytes() == (tmp_path / "near.pliant").read_bytes()
 
 
+def test_distances_equal_the_local_ones(client, demo_folder, monkeypatch):
+    monkeypatch.chdir(demo_folder)
+    images = sorted(Path("scenes", "test").glob("*.jpg"))[:4]
+    assert (pliant.distance_matrix(images, jobs=client) == pliant.distance_matrix(images, jobs=1)).all()
+
+
 def test_a_file_that_workers_cannot_see_is_an_error_not_a_skip(client, demo_folder, tmp_path):
     if not Path("/proc/self/cwd").exists():
         pytest.skip("needs a path that means something else to each process")

@@ -90,8 +90,8 @@ def _clutter(rng: np.random.Generator) -> list[Shape]:
 def _fish(rng: np.random.Generator) -> list[Shape]:
     """Shapes laid out along a spine, from the nose at 0 to the tail at 1, that bends like a C and an S."""
     steps = np.linspace(0, 1, 64)
-    headings = rng.uniform(-1.2, 1.2) * (2 * steps - 1) + rng.uniform(-0.7, 0.7) * np.cos(2 * np.pi * steps)
-    headings += rng.uniform(-0.12, 0.12)
+    headings = rng.uniform(-0.7, 0.7) * (2 * steps - 1) + rng.uniform(-0.4, 0.4) * np.cos(2 * np.pi * steps)
+    headings += rng.uniform(-0.05, 0.05)
     spine = np.cumsum(np.exp(1j * headings)) / len(steps)
     scale = rng.uniform(105, 165) * np.array([rng.choice([-1, 1]), 1])
 
@@ -104,15 +104,15 @@ def _fish(rng: np.random.Generator) -> list[Shape]:
         return np.vstack([bent(along, top), bent(along, bottom)[::-1]])
 
     def trunk(start: float, end: float) -> Array:
-        depth = 0.02 + 0.11 * np.sin(np.pi * (np.linspace(start, end, 24) / 0.84) ** 0.7)
+        depth = 0.02 + 0.13 * np.sin(np.pi * (np.linspace(start, end, 24) / 0.84) ** 0.7)
         return band(start, end, -depth, depth)
 
     light, dark = _colour(rng, 0.6, 0.9), _colour(rng, 0.1, 0.3)
     rise, eye = np.linspace(0, 1, 8), _ring(16)
     return [
         (band(0.76, 1, -0.17 * rise, 0.17 * rise), dark),
-        (band(0.22, 0.58, -0.08 - 0.14 * rise**0.5 * (1 - rise**6), 0 * rise), dark),
-        (band(0.42, 0.62, 0 * rise, 0.08 + 0.09 * rise), dark),
+        (band(0.22, 0.58, -0.1 - 0.15 * rise**0.5 * (1 - rise**6), 0 * rise), dark),
+        (band(0.42, 0.62, 0 * rise, 0.1 + 0.1 * rise), dark),
         (trunk(0, 0.83), light),
         *((trunk(start, start + 0.06), dark) for start in (0.24, 0.41, 0.58)),
         (bent(0.11 + 0.028 * eye[:, 0], -0.03 + 0.028 * eye[:, 1]), dark),
