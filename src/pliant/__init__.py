@@ -6,13 +6,12 @@ from typing import TYPE_CHECKING, Any
 from pliant.errors import PliantError as PliantError
 
 if TYPE_CHECKING:
-    from pliant.retrieval.distances import distance_matrices as distance_matrices
-    from pliant.retrieval.distances import distance_matrix as distance_matrix
-    from pliant.alignment.fit import Alignment as Alignment
     from pliant.alignment.coarse_to_fine import align as align
+    from pliant.alignment.fit import Alignment as Alignment
+    from pliant.alignment.solvers import minimise_flow as minimise_flow
+    from pliant.alignment.solvers import solve_flow as solve_flow
     from pliant.batch import detect_batch as detect_batch
     from pliant.batch import detect_files as detect_files
-    from pliant.alignment.solvers import solve_flow as solve_flow
     from pliant.datasets import Dataset as Dataset
     from pliant.datasets import Sample as Sample
     from pliant.datasets import load_dataset as load_dataset
@@ -24,6 +23,11 @@ if TYPE_CHECKING:
     from pliant.report.drawing import draw as draw
     from pliant.report.evaluation_page import write_report as write_report
     from pliant.report.model_page import write_model_page as write_model_page
+    from pliant.retrieval.distances import distance_matrices as distance_matrices
+    from pliant.retrieval.distances import distance_matrix as distance_matrix
+    from pliant.retrieval.gallery import build_index as build_index
+    from pliant.retrieval.index import Index as Index
+    from pliant.retrieval.index import load_index as load_index
     from pliant.training import learn_basis as learn_basis
     from pliant.training import train as train
 
@@ -33,8 +37,10 @@ _HOMES = {
     "Dataset": "datasets",
     "Detections": "detection.detections",
     "Detector": "detection.detector",
+    "Index": "retrieval.index",
     "Sample": "datasets",
     "align": "alignment.coarse_to_fine",
+    "build_index": "retrieval.gallery",
     "detect_batch": "batch",
     "detect_files": "batch",
     "distance_matrices": "retrieval.distances",
@@ -45,6 +51,8 @@ _HOMES = {
     "learn_basis": "training",
     "load": "detection.detector",
     "load_dataset": "datasets",
+    "load_index": "retrieval.index",
+    "minimise_flow": "alignment.solvers",
     "solve_flow": "alignment.solvers",
     "train": "training",
     "write_model_page": "report.model_page",

@@ -19,6 +19,9 @@ COMMANDS: list[str] = [
     "detect",
     "evaluate",
     "inspect",
+    "align",
+    "index",
+    "search",
 ]
 _WITHOUT_KERNELS = {"check"}
 

@@ -1,6 +1,6 @@
 """Integer flows that minimise Σ costs + smoothness · Σ|Δu|₁ over a grid, each 4-neighbour edge once."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
 from numbers import Real
@@ -97,6 +97,11 @@ def roughness(flow: Array) -> float:
     return float(np.abs(flow[1:] - flow[:-1]).sum() + np.abs(flow[:, 1:] - flow[:, :-1]).sum())
 
 
+def check_choice(option: str, value: str, choices: Iterable[str]) -> None:
+    if not isinstance(value, str) or value not in choices:
+        raise OptionError(f"unknown {option} {value!r}: choose from {', '.join(choices)}")
+
+
 def check_smoothness(smoothness: float) -> float:
     if not isinstance(smoothness, Real) or not 0 <= float(smoothness) < np.inf:
         raise OptionError(f"smoothness must be a finite number, at least 0, not {smoothness!r}")
@@ -118,8 +123,7 @@ def _checked_costs(costs: ArrayLike) -> Array:
 
 def minimise_flow(costs: ArrayLike, smoothness: float, solver: str = DEFAULT_SOLVER) -> Solution:
     """Like `solve_flow`, but also gives the energy and a lower bound on it."""
-    if solver not in SOLVERS:
-        raise OptionError(f"unknown solver {solver!r}: choose from {', '.join(SOLVERS)}")
+    check_choice("solver", solver, SOLVERS)
     values, smoothness = _checked_costs(costs), check_smoothness(smoothness)
     rows, columns, side, _ = values.shape
     flat = values.reshape(rows * columns, -1)

@@ -1,0 +1,130 @@
+"""The result of aligning two images."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from pliant.alignment.grids import Grid
+from pliant.alignment.levels import Mapping
+from pliant.arrays import Array, Pixels
+from pliant.errors import OptionError
+from pliant.storage import PathLike, atomic
+
+_PIXELS_AT_ONCE = 1 << 18
+_MESH_CELLS = 64
+
+
+@dataclass(frozen=True)
+class Terms:
+    """The parts of the last level's energy: E_D, E_P, λ, and the cost of leaving the coarse flow."""
+
+    data: float
+    deformation: float
+    smoothness: float
+    constraint: float
+
+
+@dataclass(frozen=True, eq=False)
+class Alignment:
+    """Where the pixels of `source` lie in `target`. Points are x, y, with pixel centres at whole numbers.
+
+    `distance` is 1 − the cosine of the matched cells, plus λE_P for each cell: 0 for equal images.
+    """
+
+    source: Pixels = field(repr=False)
+    target: Pixels = field(repr=False)
+    _mapping: Mapping = field(repr=False)
+    terms: Terms
+    distance: float
+
+    @property
+    def energy(self) -> float:
+        """E_D + λE_P, plus the constraint."""
+        return self.terms.data + self.terms.smoothness * self.terms.deformation + self.terms.constraint
+
+    @cached_property
+    def flow(self) -> Array:
+        """(source height, source width, 2) float32: pixel (x, y) goes to (x, y) + flow[y, x] in the target."""
+        return _by_bands(self.source.shape, (2,), np.float32, lambda points: self.transfer(points) - points)
+
+    def transfer(self, points: ArrayLike) -> Array:
+        """The target's x, y for (..., 2) points of the source. NaN, for a missing point, stays NaN."""
+        try:
+            places = np.asarray(points, np.float64)
+        except (TypeError, ValueError):
+            raise OptionError("points must be an (N, 2) array of x, y") from None
+        if places.shape == (0,):
+            places = places.reshape(0, 2)
+        if places.shape[-1:] != (2,):
+            raise OptionError(f"points must be an (N, 2) array of x, y, not of shape {places.shape}")
+        return (self._mapping.apply(places.reshape(-1, 2) + 0.5) - 0.5).reshape(places.shape)
+
+    def warp(self, image: ArrayLike | None = None) -> Array:
+        """The target, bent to lie over the source; or any `image` with the target's height and width.
+
+        Beyond the target, its edge repeats. Colour images and floats are interpolated. Masks and label maps
+        (two-dimensional booleans or integers) take the nearest value.
+        """
+        from scipy.ndimage import map_coordinates
+
+        values = self.target if image is None else _of_size(image, self.target, "target")
+        blend = values.ndim > 2 or values.dtype.kind == "f"
+        planes = np.moveaxis(values.reshape(*values.shape[:2], -1), -1, 0)
+
+        def pull(points: Array) -> Array:
+            places = self.transfer(points).T[::-1]
+            return np.stack(
+                [map_coordinates(one, places, order=int(blend), mode="nearest") for one in planes], -1
+            )
+
+        return _by_bands(self.source.shape, values.shape[2:], values.dtype, pull)
+
+    def transfer_mask(self, mask: ArrayLike) -> Array:
+        """Carry a mask or label map of the source's height and width to the target. Elsewhere it is 0."""
+        from scipy.interpolate import LinearNDInterpolator
+
+        values = _of_size(mask, self.source, "source")
+        last = np.array(values.shape[1::-1]) - 1
+        # A mesh whose outer nodes lie on the image's edge, inverted triangle by triangle.
+        nodes = Grid(last / 2, (last + 1) / _MESH_CELLS, np.full(2, _MESH_CELLS + 1)).centres().reshape(-1, 2)
+        inverse = LinearNDInterpolator(self.transfer(nodes), nodes, rescale=True)
+
+        def pull(points: Array) -> Array:
+            places = inverse(points)
+            x, y = np.rint(np.nan_to_num(places)).clip(0, last).astype(int).T
+            pulled = values[y, x]
+            pulled[np.isnan(places[:, 0])] = 0
+            return pulled
+
+        return _by_bands(self.target.shape, values.shape[2:], values.dtype, pull)
+
+    def save_flow(self, path: PathLike) -> None:
+        """Write `flow` as a Middlebury `.flo` file."""
+        with atomic(path) as draft, draft.open("wb") as file:
+            file.write(b"PIEH" + np.array(self.flow.shape[1::-1], "<i4").tobytes())
+            file.write(self.flow.astype("<f4", copy=False).data)
+
+
+def _of_size(array: ArrayLike, image: Pixels, name: str) -> Array:
+    values = np.asarray(array)
+    if values.shape[:2] != image.shape[:2] or values.dtype.kind not in "buif":
+        raise OptionError(
+            f"expected an array of numbers with the {name}'s height and width, {image.shape[:2]}, "
+            f"not {values.dtype} of shape {values.shape}"
+        )
+    return values
+
+
+def _by_bands(
+    shape: tuple[int, ...], depth: tuple[int, ...], dtype: DTypeLike, value_at: Callable[[Array], Array]
+) -> Array:
+    """`value_at` (N, 2) points for every pixel of an image, a few rows at a time to bound memory."""
+    height, width = shape[:2]
+    result = np.empty((height, width, *depth), dtype)
+    for band in np.array_split(np.arange(height), min(1 + height * width // _PIXELS_AT_ONCE, height)):
+        points = np.stack(np.meshgrid(np.arange(width), band), axis=-1).reshape(-1, 2)
+        result[band] = value_at(points).reshape(len(band), width, *depth)
+    return result

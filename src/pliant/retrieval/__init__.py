@@ -1,0 +1,1 @@
+"""Distances between crops, and a gallery to search by them."""

@@ -1,0 +1,111 @@
+"""What an index is built over: a folder of images, the boxes of a data set, or a list."""
+
+import logging
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from pliant.datasets import Dataset, load_dataset
+from pliant.datasets.formats import read_folder
+from pliant.datasets.survey import survey_folder
+from pliant.errors import DatasetError, OptionError, PliantError
+from pliant.features import Features, get_features
+from pliant.images import ImageLike, find_images, is_image_name
+from pliant.parallel import Jobs
+from pliant.progress import Progress
+from pliant.retrieval.crops import Boxes, describe_crops, is_path, listed
+from pliant.retrieval.index import Index
+from pliant.retrieval.pose import PoseDistance
+from pliant.storage import PathLike
+
+log = logging.getLogger("pliant")
+MAX_INDEX_CROPS = 400_000
+_Crop = tuple[ImageLike, ArrayLike | None, str]
+
+
+def build_index(
+    data: PathLike | Dataset | Iterable[ImageLike],
+    boxes: Boxes = None,
+    *,
+    split: str | None = None,
+    classes: Iterable[str] | None = None,
+    whole_images: bool = False,
+    features: str | Features | None = None,
+    jobs: Jobs = None,
+    progress: Progress | None = None,
+) -> Index:
+    """Describe a gallery once, so that it can be searched.
+
+    `data` is a data set or its path, which gives its boxes but for ignored ones, narrowed by `split` and
+    `classes`; a folder without annotations, or any with `whole_images`, which gives its images; or a list of
+    images with optional `boxes`, as for `distance_matrix`. An unreadable image is an error in a list, and is
+    skipped with a warning otherwise.
+    """
+    is_collection = is_path(data) or isinstance(data, Dataset)
+    if is_path(data) or isinstance(data, Dataset):
+        if boxes is not None:
+            raise OptionError("boxes go with a list of images, not with a folder or a data set")
+        crops = _crops_of(data, split, classes, whole_images)
+    elif split is not None or classes is not None:
+        raise OptionError("split and classes go with a data set, not with a list of images")
+    else:
+        crops = [(image, box, "") for image, box in zip(*listed(data, boxes), strict=True)]
+    if len(crops) > MAX_INDEX_CROPS:
+        raise OptionError(f"{len(crops)} crops are over an index's limit of {MAX_INDEX_CROPS}")
+
+    def skip(error: PliantError) -> None:
+        log.warning("skipped %s", error)
+
+    distance = PoseDistance.of(get_features(features or "hog"))
+    images, wanted, labels = zip(*crops, strict=True)
+    described, kept = describe_crops(
+        distance.describe,
+        distance.features,
+        images,
+        wanted,
+        jobs=jobs,
+        progress=progress,
+        skip=skip if is_collection else None,
+    )
+    if not len(kept):
+        raise DatasetError(f"{data}: the gallery is empty: none of its images can be read")
+    paths = tuple(Path(images[i]).absolute() if is_path(images[i]) else None for i in kept)
+    return Index(distance, described, paths, tuple(labels[i] for i in kept))
+
+
+def _crops_of(
+    data: PathLike | Dataset, split: str | None, classes: Iterable[str] | None, whole: bool
+) -> list[_Crop]:
+    if isinstance(data, Dataset):
+        dataset = data if split is None else data.split(split)
+    elif (
+        Path(data).is_dir() and split is None and classes is None and (whole or not _is_annotated(Path(data)))
+    ):
+        if images := find_images(data):
+            return [(image, None, "") for image in images]
+        raise DatasetError(f"{data}: the gallery is empty: the folder has no images")
+    elif is_image_name(Path(data).name) and Path(data).is_file():
+        raise DatasetError(f"{data}: is one image; give a folder of images or a data set")
+    else:
+        dataset = load_dataset(data, split)
+
+    names = dataset.classes if classes is None else [classes] if isinstance(classes, str) else list(classes)
+    if unknown := [name for name in names if name not in dataset.classes]:
+        raise OptionError(f"{data}: has no class {unknown[0]!r}; it has {', '.join(dataset.classes)}")
+    crops: list[_Crop] = []
+    for sample in dataset:
+        chosen = np.flatnonzero(~sample.ignore & np.isin(sample.labels, names))
+        if not whole:
+            crops += [(sample.path, sample.boxes[i], str(sample.labels[i])) for i in chosen]
+        elif len(chosen) or classes is None:
+            crops.append((sample.path, None, ""))
+    if not crops:
+        raise DatasetError(f"{data}: the gallery is empty: there are no boxes that are not ignored")
+    return crops
+
+
+def _is_annotated(folder: Path) -> bool:
+    findings = read_folder(survey_folder(folder.absolute()))
+    return bool(findings.readings or findings.damaged)

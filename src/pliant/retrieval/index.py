@@ -1,0 +1,153 @@
+"""A gallery of described crops: shortlist without alignment, then rank the shortlist with it."""
+
+import os
+from dataclasses import asdict, dataclass
+from functools import partial
+from numbers import Integral
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from pliant.arrays import Array
+from pliant.boxes import sides
+from pliant.errors import OptionError
+from pliant.features import restore_features
+from pliant.features.whitening import Whitening
+from pliant.images import ImageLike
+from pliant.parallel import Jobs, map_work, thread_count
+from pliant.retrieval.crops import Descriptors, describe_crops, take
+from pliant.retrieval.pose import PoseDistance, Settings
+from pliant.storage import PathLike, load_archive, save_archive
+
+FORMAT_VERSION = 1
+SHORTLIST = 400
+_ALIGNED_AT_ONCE = 50
+
+
+@dataclass(frozen=True, eq=False)
+class Match:
+    """A crop of the gallery, and its place there. `path` is None for an image that was given in memory."""
+
+    position: int
+    path: Path | None
+    box: Array
+    label: str
+    distance: float
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Index:
+    """Made by `build_index` or `load_index`. Searching needs none of the gallery's image files."""
+
+    distance: PoseDistance
+    described: Descriptors
+    paths: tuple[Path | None, ...]
+    labels: tuple[str, ...]
+
+    def __len__(self) -> int:
+        return len(self.paths)
+
+    def __repr__(self) -> str:
+        return f"<Index: {len(self)} crops>"
+
+    @property
+    def boxes(self) -> Array:
+        """(N, 4) boxes of the crops in their images."""
+        return self.described["boxes"]
+
+    def search(
+        self,
+        query: ImageLike,
+        box: ArrayLike | None = None,
+        *,
+        k: int = 9,
+        shortlist: int = SHORTLIST,
+        jobs: Jobs = None,
+    ) -> list[Match]:
+        """The `k` crops nearest to `query`, or to its `box`, nearest first, by the "pose" distance.
+
+        Only the `shortlist` nearest without alignment (at least `k`) are aligned; `len(index)` is exhaustive.
+        """
+        for name, value in (("k", k), ("shortlist", shortlist)):
+            if not isinstance(value, Integral) or int(value) < 1:
+                raise OptionError(f"{name} must be a whole number, at least 1, not {value!r}")
+        wanted, _ = describe_crops(self.distance.describe, self.distance.features, [query], [box], jobs=1)
+        rough = self.distance.unaligned(wanted, self.described)[0]
+        chosen = np.argsort(rough, kind="stable")[: max(k, shortlist)]
+        batches = (
+            take(self.described, part) for part in np.array_split(chosen, -(-len(chosen) // _ALIGNED_AT_ONCE))
+        )
+        rows = map_work(partial(self.distance.aligned, wanted), batches, thread_count(jobs))
+        distances = np.concatenate(list(rows), axis=1)[0].clip(0)
+        best = np.argsort(distances, kind="stable")[:k]
+        return [
+            Match(i, self.paths[i], self.boxes[i].copy(), self.labels[i], distance)
+            for i, distance in zip(chosen[best].tolist(), distances[best].tolist(), strict=True)
+        ]
+
+    def save(self, path: PathLike) -> None:
+        """Write the index atomically. It finds its images again if they stay put, or move along with it."""
+        folder = Path(os.path.realpath(Path(path).parent))
+        names = {image: _relative(image, folder) for image in set(self.paths) if image}
+        content = {
+            "features": self.distance.features.state(),
+            "whitening": self.distance.whitening.state(),
+            "settings": asdict(self.distance.settings),
+            "folder": str(folder),
+            "paths": [image and names[image] for image in self.paths],
+            "labels": self.labels,
+            "crops": self.described,
+        }
+        save_archive(path, "index", FORMAT_VERSION, content)
+
+
+def load_index(path: PathLike) -> Index:
+    """Read an index saved by this release or an earlier one. Raises `StorageError` if it cannot be used."""
+    return load_archive(
+        path, "index", FORMAT_VERSION, partial(_restore, Path(os.path.realpath(Path(path).parent)))
+    )
+
+
+def _relative(image: Path, folder: Path) -> str:
+    image = image.parent.resolve() / image.name
+    return Path(os.path.relpath(image, folder) if image.anchor == folder.anchor else image).as_posix()
+
+
+def _restore(folder: Path, content: dict[str, Any]) -> Index:
+    features, settings = restore_features(content["features"]), Settings(**content["settings"])
+    whitening, names, crops = Whitening(**content["whitening"]), content["paths"], content["crops"]
+    # Kernels trust these shapes.
+    count, cells, padded, channels = (
+        len(names),
+        settings.cells,
+        settings.cells + 2 * settings.reach,
+        features.channels,
+    )
+    expected = {
+        "rigid": ((count, cells, cells, channels), np.int8),
+        "pliant": ((count, padded, padded, channels), np.int8),
+        "own": ((count, 2), np.float32),
+        "boxes": ((count, 4), np.float64),
+    }
+    if {name: (values.shape, values.dtype) for name, values in crops.items()} != expected:
+        raise ValueError("its arrays do not fit its settings")
+    if (
+        min(count, cells, settings.reach) < 1
+        or len(content["labels"]) != count
+        or whitening.mean.shape != (channels,)
+    ):
+        raise ValueError("its parts do not fit one another")
+    if not ((crops["own"] > 0).all() and (sides(crops["boxes"]) > 0).all()):
+        raise ValueError("it holds empty crops")
+
+    distinct = [name for name in dict.fromkeys(names) if name]
+    home = folder if any((folder / name).is_file() for name in distinct[:20]) else Path(content["folder"])
+    paths = {name: Path(os.path.normpath(home / name)) for name in distinct}
+    return Index(
+        PoseDistance(features, whitening, settings),
+        crops,
+        tuple(map(paths.get, names)),
+        tuple(content["labels"]),
+    )
