@@ -47,6 +47,7 @@ def detect(
     rotate: searching.RotateOption = None,
     levels_per_octave: searching.LevelsOption = None,
     exact: searching.ExactOption = False,
+    device: searching.DeviceOption = "cpu",
     jobs: common.JobsOption = None,
     scheduler: common.SchedulerOption = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print a line of JSON for each image.")] = False,
@@ -54,7 +55,9 @@ def detect(
     """Find objects in images and videos."""
     from pliant.batch import detect_batch
 
-    options = searching.options(classes, min_confidence, min_size, max_size, rotate, levels_per_octave, exact)
+    options = searching.options(
+        classes, min_confidence, min_size, max_size, rotate, levels_per_octave, exact, device
+    )
     streamed = output is None and format is not None
     if streamed and as_json:
         raise OptionError("give --json or --format, not both")

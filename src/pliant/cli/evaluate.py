@@ -29,12 +29,15 @@ def evaluate(
     rotate: searching.RotateOption = None,
     levels_per_octave: searching.LevelsOption = None,
     exact: searching.ExactOption = False,
+    device: searching.DeviceOption = "cpu",
     jobs: common.JobsOption = None,
     scheduler: common.SchedulerOption = None,
     as_json: common.JsonOption = False,
 ) -> None:
     """Measure a model's average precision on labelled images."""
-    options = searching.options(classes, min_confidence, min_size, max_size, rotate, levels_per_octave, exact)
+    options = searching.options(
+        classes, min_confidence, min_size, max_size, rotate, levels_per_octave, exact, device
+    )
     if report:
         common.check_output(report, ".html", ".htm")
     detector = pliant.load(model)

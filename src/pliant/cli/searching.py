@@ -24,6 +24,9 @@ LevelsOption = Annotated[
     int | None,
     typer.Option(min=1, metavar="N", help="Scales to try for each doubling of size. Fewer are faster."),
 ]
+DeviceOption = Annotated[
+    str, typer.Option(metavar="cpu|cuda", help="cuda uses a GPU, through the deep extra.")
+]
 ExactOption = Annotated[bool, typer.Option("--exact", help="Score every position in full. Slower.")]
 
 
@@ -42,6 +45,7 @@ def options(
     rotate: float | None,
     levels_per_octave: int | None,
     exact: bool,
+    device: str,
 ) -> dict[str, Any]:
     """Keyword arguments of `Detector.detect`."""
     return {
@@ -51,4 +55,5 @@ def options(
         "rotate": rotate,
         "levels_per_octave": levels_per_octave,
         "exact": exact,
+        "device": device,
     }

@@ -29,7 +29,11 @@ def train(
         str, typer.Option(metavar="NAME", help="dictionary, or a baseline: roots, many-roots, unshared, dpm.")
     ] = "dictionary",
     features: Annotated[
-        str | None, typer.Option(metavar="colour|hog", help="hog is the paper's. [default: colour]")
+        str | None,
+        typer.Option(
+            metavar="NAME",
+            help="colour, hog, or a backbone: mobilenet, resnet18, dinov2-small. [default: colour]",
+        ),
     ] = None,
     rotate: searching.RotateOption = None,
     min_size: searching.MinSizeOption = None,
@@ -48,6 +52,7 @@ def train(
     box_regression: Annotated[bool, typer.Option(help="Learn to adjust the boxes.")] = True,
     cache_mb: Annotated[int, typer.Option(min=1, metavar="MB", help="Memory for hard negatives.")] = 600,
     seed: common.SeedOption = 0,
+    device: searching.DeviceOption = "cpu",
     jobs: common.JobsOption = None,
     scheduler: common.SchedulerOption = None,
     as_json: common.JsonOption = False,
@@ -80,6 +85,7 @@ def train(
             size_range=searching.size_range(min_size, max_size),
             cache_mb=cache_mb,
             checkpoint=f"{output}.checkpoint",
+            device=device,
             jobs=workers,
             progress=progress,
         )

@@ -20,6 +20,11 @@ def edge_shifts(windows: Array, truths: Array, mirrored: Array) -> Array:
     return _mirror((truths - windows) / np.tile(boxes.sides(windows), 2), mirrored[:, None])
 
 
+def shifted(windows: Array, shifts: Array) -> Array:
+    """(N, 4) `windows` with their edges moved by these fractions of their sides, within reason."""
+    return windows + np.clip(shifts, -_LARGEST_SHIFT, _LARGEST_SHIFT) * np.tile(boxes.sides(windows), 2)
+
+
 def slant(angle: float) -> float:
     """0 when a window's edges follow the image's, 1 at 45°, where its enclosing box is least certain."""
     return abs(float(np.sin(np.radians(2 * angle))))
@@ -59,7 +64,13 @@ class BoxRegressor:
             shifts = slant(angle) * np.concatenate([-self.growth, self.growth]) / 2
         else:
             shifts = _mirror(cells.correlate(self._packed[mirrored]).T + self.offsets, mirrored)
-        return windows + np.clip(shifts, -_LARGEST_SHIFT, _LARGEST_SHIFT) * np.tile(boxes.sides(windows), 2)
+        return shifted(windows, shifts)
+
+    def facing(self, mirrored: bool) -> tuple[Array, Array]:
+        """The filters and offsets that give the shifts of the template's windows, or of its twin's."""
+        filters = self.features.mirror(self.filters) if mirrored else self.filters
+        by_edge = _mirror(filters.reshape(4, -1).T, mirrored).T
+        return by_edge.reshape(filters.shape), _mirror(self.offsets[None], mirrored)[0]
 
     @cached_property
     def _packed(self) -> tuple[Filters, Filters]:

@@ -1,8 +1,9 @@
 """The detector that users hold, and its file."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -60,6 +61,7 @@ class Detector:
         size_range: SizeRange | None = None,
         rotate: float | None = None,
         continuous: bool = False,
+        device: str = "cpu",
         jobs: int | None = None,
     ) -> Detections:
         """Find objects in a path, a PIL image or an RGB array.
@@ -68,6 +70,7 @@ class Detector:
         `exact` scores every window with the full model. `size_range` bounds the square root of the box
         area, in pixels, and either end may be None. `rotate` also tries turns of up to so many degrees.
         `continuous` refines each candidate's flow within the span of the bases, which raises its score.
+        `device="cuda"` runs a backbone and the scoring on a GPU.
         `jobs` is the number of threads; the result does not depend on it.
         """
         wanted = choose_classes(classes, self.classes, "the model")
@@ -86,8 +89,8 @@ class Detector:
             *(rival for model in self.models if model.label in wanted for rival in model.rivals),
         }
         models = [model for model in self.models if model.label in searched]
-        view = View.of(image, self.features, finest_cell(self.models, sizes))
-        found = find_objects(view, models, angles, Settings(levels, sizes, exact, continuous), jobs)
+        view = View.of(image, get_features(self.features, device), finest_cell(self.models, sizes))
+        found = find_objects(view, models, angles, Settings(levels, sizes, exact, continuous), jobs, device)
         detections = rank_objects(models, found, view.image_size)
         return detections[(detections.confidences >= threshold) & np.isin(detections.labels, wanted)]
 
@@ -130,9 +133,15 @@ def find_objects(
     angles: Sequence[float],
     settings: Settings,
     jobs: int | None = 1,
+    device: str = "cpu",
 ) -> list[Array]:
     """For each model, the candidates left after suppression, with raw scores."""
-    by_angle = [Search(view.turned(angle), models, settings).candidates(jobs) for angle in angles]
+    search: Callable[..., Search] = Search
+    if device != "cpu":
+        from pliant.detection.device import DeviceSearch
+
+        search = partial(DeviceSearch, device=device)
+    by_angle = [search(view.turned(angle), models, settings).candidates(jobs) for angle in angles]
     return [
         suppress(_within(np.concatenate(candidates), settings.size_range), model.overlap)
         for model, candidates in zip(models, zip(*by_angle, strict=True), strict=True)

@@ -170,10 +170,10 @@ class Pyramid:
         fine = self._windows(4, places).moved(-(shape[0] // 2) * self._ratio, -(shape[1] // 2) * self._ratio)
         return Placements(self.roots(places, shape), fine)
 
-    def boxes(self, places: Array | slice, shape: Shape, extent: Array) -> Array:
+    def boxes(self, places: Array | slice, shape: Shape | Array, extent: Array) -> Array:
         """(N, 4) unclipped boxes in the image, `extent` cells wide and high, in the middle of these windows."""
         cells = self.cells[places, None]
-        middles = (self._places[:2, places].T + (shape[1] % 2 / 2, shape[0] % 2 / 2)) * cells
+        middles = (self._places[:2, places].T + np.asarray(shape)[..., ::-1] % 2 / 2) * cells
         return boxes.around(self.view.to_image(middles), self.view.enclosing(extent * cells))
 
     def _windows(self, line: int, places: Array | slice) -> Windows:

@@ -1,7 +1,7 @@
 """An image as the scanner sees it: perhaps decoded at reduced size, perhaps turned."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -45,6 +45,7 @@ class View:
     size: tuple[float, float]
     pivot: tuple[float, float]
     angle: float = 0.0
+    from_file: bool = False
 
     @classmethod
     def of(cls, image: ImageLike, features: Features, finest_cell: float) -> "View":
@@ -53,7 +54,8 @@ class View:
         if factor >= 2 and math.prod(image_size(image)) <= _REDUCE_ABOVE_PIXELS:
             factor = 1
         pixels, size, reduction = read_reduced(image, factor)
-        return cls(features, pixels, reduction, size, size, (size[0] / 2, size[1] / 2))
+        from_file = not isinstance(image, np.ndarray | Image.Image)
+        return cls(features, pixels, reduction, size, size, (size[0] / 2, size[1] / 2), 0.0, from_file)
 
     def turned(self, angle: float, around: Array | None = None) -> "View":
         """This upright view, or just the box `around`, seen so that objects at `angle` stand upright."""
@@ -71,7 +73,7 @@ class View:
             fillcolor=tuple(int(value) for value in np.median(self.pixels[::8, ::8], axis=(0, 1))),
         )
         size, pivot = tuple(extent * self.reduction), tuple(boxes.centres(box))
-        return View(self.features, np.asarray(pixels), self.reduction, self.image_size, size, pivot, angle)
+        return replace(self, pixels=np.asarray(pixels), size=size, pivot=pivot, angle=angle)
 
     def sample(self, box: Box, rows: int, columns: int) -> Array:
         x1, y1, x2, y2 = (value / self.reduction for value in box)
@@ -91,7 +93,7 @@ class View:
 
     @cached_property
     def source(self) -> Any:
-        return self.features.prepare(self.pixels)
+        return self.features.prepare(self.pixels, self.from_file)
 
     @cached_property
     def _picture(self) -> Image.Image:

@@ -3,6 +3,9 @@
 from typing import Any
 
 from pliant.errors import OptionError
+from pliant.features.backbones.backbone import Backbone
+from pliant.features.backbones.devices import CPU, torch_device
+from pliant.features.backbones.weights import HUB_NAMES, names_backbone
 from pliant.features.base import Features
 from pliant.features.colour import ColourHog
 from pliant.features.hog import Hog
@@ -12,17 +15,24 @@ __all__ = ["Features", "get_features", "restore_features"]
 _KINDS: dict[str, type[Hog]] = {"hog": Hog, "colour": ColourHog, "color": ColourHog}
 
 
-def get_features(name: str | Features | None) -> Features:
-    """The features of this name. None gives the default, HOG with colour."""
+def get_features(name: str | Features | None, device: str = CPU) -> Features:
+    """The features of this name, or of a backbone's hub name or folder. None gives HOG with colour.
+
+    A backbone runs on `device`; HOG always runs on the CPU.
+    """
+    torch_device(device)
     if name is None:
         return ColourHog()
     if not isinstance(name, str):
-        return name
-    if name.lower() not in _KINDS:
-        raise OptionError(f"unknown features {name!r}: choose colour or hog")
-    return _KINDS[name.lower()]()
+        return name.on(device) if isinstance(name, Backbone) else name
+    if name.lower() in _KINDS:
+        return _KINDS[name.lower()]()
+    if names_backbone(name):
+        return Backbone.named(name, device)
+    known = ", ".join(["colour", "hog", *HUB_NAMES])
+    raise OptionError(f"unknown features {name!r}: choose {known}, or a backbone's hub name or folder")
 
 
 def restore_features(state: dict[str, Any]) -> Features:
     """The features whose `state()` this is."""
-    return _KINDS[state["name"]]()
+    return Backbone.restore(state) if "weights" in state else _KINDS[state["name"]]()

@@ -31,8 +31,11 @@ class Features(Protocol):
     def fitted(self, images: Sequence[ImageLike], jobs: int = 1) -> "Features":
         """These features with whatever they learn from images, such as a PCA; themselves if they have it."""
 
-    def prepare(self, pixels: Pixels) -> Any:
-        """Work that all samples of one RGB image share. The result may be used from several threads."""
+    def prepare(self, pixels: Pixels, keep: bool = True) -> Any:
+        """Work that all samples of one RGB image share. The result may be used from several threads.
+
+        Without `keep` the image is a passing one, such as a video frame, and not worth a place in a cache.
+        """
 
     def sample(self, source: Any, box: Box, rows: int, columns: int) -> Array:
         """The cells that tile `box` of a prepared image. The box may leave the image, whose edge repeats."""

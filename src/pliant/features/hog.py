@@ -39,7 +39,7 @@ class Hog:
     def fitted(self, images: Sequence[ImageLike], jobs: int = 1) -> "Hog":
         return self
 
-    def prepare(self, pixels: Pixels) -> Octaves:
+    def prepare(self, pixels: Pixels, keep: bool = True) -> Octaves:
         return Octaves(pixels)
 
     def sample(self, source: Octaves, box: Box, rows: int, columns: int) -> Array:

@@ -37,6 +37,7 @@ def train(
     cache_mb: float = 600,
     checkpoint: PathLike | None = None,
     roots_file: PathLike | None = None,
+    device: str = "cpu",
     jobs: Jobs = None,
     progress: Progress | None = None,
 ) -> Detector:
@@ -47,7 +48,7 @@ def train(
     one that ships), or what `learn_basis` made. `flow_source` is "blocks" or "mrf", and `relearn_flows` builds
     the dictionary again from the trained template. `rotate` also learns from, and finds, objects turned by
     up to so many degrees. `size_range` bounds the square root of the box area, in pixels. `cache_mb` bounds
-    the hard negatives in memory.
+    the hard negatives in memory. `device="cuda"` runs a backbone on a GPU.
 
     Finished stages are kept in the file `checkpoint`, resumed from there, and removed at the end. The first
     stage goes to `roots_file` instead, if given, and stays there for other methods to start from.
@@ -69,7 +70,7 @@ def train(
         size_range=check_size_range(size_range),
         cache_mb=cache_mb,
     )
-    run = Run(data, classes, get_features(features), options, jobs, progress)
+    run = Run(data, classes, get_features(features, device), options, jobs, progress)
     saved = Checkpoint(checkpoint, run.features)
     roots = run.roots(saved if roots_file is None else Checkpoint(roots_file, run.features))
     if basis == "shared":

@@ -1,0 +1,1 @@
+"""Frozen pretrained networks as `Features`. Only `networks` and `convnets` import PyTorch."""

@@ -1,0 +1,166 @@
+"""A frozen pretrained network as `Features`."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property, lru_cache, partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from pliant.arrays import Array, Pixels
+from pliant.blas import one_blas_thread
+from pliant.errors import OptionError
+from pliant.features.backbones.cache import MemoryCache
+from pliant.features.backbones.devices import CPU, require, torch_device
+from pliant.features.backbones.levels import Layout, Levels
+from pliant.features.backbones.projection import ChannelWhitening, Projection
+from pliant.features.backbones.weights import Weights
+from pliant.features.resampling import Box
+from pliant.images import ImageLike, read_image
+from pliant.parallel import map_work
+
+if TYPE_CHECKING:
+    from pliant.features.backbones.networks import Network
+
+_CHANNELS = 128
+_FITTED_IMAGES = 32
+_KEPT_BYTES = 400 << 20
+_GAIN = 1.0
+_NORMALISE = 0.0
+_VIT = {"coarsest": 20, "factor": 2, "slack": 1.5, "enlargement": 1.7, "tile": 48}
+_CONV = {"coarsest": 10, "factor": 2**0.5, "slack": 1.0, "enlargement": 1.7, "tile": 96}
+_RENDERED_CELL = 20
+
+
+@dataclass(eq=False)
+class Backbone:
+    """A network's maps, reduced by a PCA of the user's images. The last channel marks the outside."""
+
+    name: str
+    weights: Weights
+    layout: Layout
+    projection: Projection | None = None
+    device: str = CPU
+    channels: int = _CHANNELS
+    gain: float = 1.0
+    revisits: bool = False
+    """Whether images come again, as in training, so that their cells are worth keeping in memory."""
+
+    fine_ratio = 1
+    levels_per_octave = 3
+    template_cells = (25, 36)
+
+    def __post_init__(self) -> None:
+        self.cell_size = self.layout.stride
+        self.padding = np.zeros(self.channels, np.float32)
+        self.padding[-1] = 1
+
+    @classmethod
+    def named(cls, name: str, device: str = CPU) -> "Backbone":
+        """The unfitted backbone of a short name, a hub name or a folder."""
+        weights = Weights.named(name)
+        network = _network(weights, device)
+        layout = Layout(network.stride, network.patches, **(_VIT if network.patches else _CONV))  # type: ignore[arg-type]
+        return cls(name, weights, layout, None, device, _CHANNELS, _GAIN)
+
+    @classmethod
+    def restore(cls, state: dict[str, Any]) -> "Backbone":
+        """The network is not loaded until an image needs it."""
+        projection = state["projection"] and Projection(**state["projection"])
+        weights, layout = Weights(**state["weights"]), Layout(**state["layout"])
+        return cls(state["name"], weights, layout, projection, CPU, state["channels"], state["gain"])
+
+    def state(self) -> dict[str, Any]:
+        return {
+            "name": self.name,
+            "weights": asdict(self.weights),
+            "layout": asdict(self.layout),
+            "projection": self.projection and asdict(self.projection),
+            "channels": self.channels,
+            "gain": self.gain,
+        }
+
+    def on(self, device: str) -> "Backbone":
+        """The same features, computed on another device."""
+        return replace(self, device=device, revisits=False)
+
+    def fitted(self, images: Sequence[ImageLike], jobs: int = 1) -> "Backbone":
+        if self.projection:
+            return replace(self, revisits=True)
+        if not len(images):
+            raise OptionError(f"the backbone {self.name} needs at least one image to fit its PCA to")
+        network, count = _network(self.weights, self.device), min(len(images), _FITTED_IMAGES)
+
+        def both_ways(number: int) -> tuple[Array, Array]:
+            pixels = read_image(images[number * len(images) // count])
+            run = partial(network.cells, matrix=None, keep=True)
+            levels = [Levels(one, self.layout, run) for one in (pixels, pixels[:, ::-1])]
+            level = 0 if self.layout.patches else min(1 + number % 3, levels[0].finest)
+            return levels[0].level(level), levels[1].level(level)[:, ::-1]
+
+        with one_blas_thread():
+            projection = Projection.fit(
+                map_work(both_ways, range(count), jobs), network.widths(), self.channels - 1
+            )
+        return replace(self, projection=projection, revisits=True)
+
+    @cached_property
+    def whitening(self) -> ChannelWhitening:
+        return ChannelWhitening(
+            self._padded(self._fit.variances * self.gain**2), self._padded(self._fit.correlations)
+        )
+
+    def prepare(self, pixels: Pixels, keep: bool = True) -> Levels:
+        network, fit = _network(self.weights, self.device), self._fit
+
+        def run(packed: Array, shape: tuple[int, int]) -> Array:
+            return (network.cells(packed, shape, fit.matrix, keep) + fit.offset) * np.float32(self.gain)
+
+        return Levels(pixels, self.layout, run, _memory(fit, self.device) if keep and self.revisits else None)
+
+    def sample(self, source: Levels, box: Box, rows: int, columns: int) -> Array:
+        cells = source.sample(box, rows, columns, self.channels)
+        if _NORMALISE:
+            cells *= (
+                self.gain
+                / np.sqrt(np.einsum("yxc,yxc->yx", cells, cells) + _NORMALISE * self.gain**2)[..., None]
+            )
+        return cells
+
+    def mirror(self, cells: Array) -> Array:
+        return np.ascontiguousarray(cells[..., ::-1, :] * self._signs)
+
+    def render(self, weights: Array) -> Pixels:
+        """Cells that want the same thing get the same colour, and those that want it more are brighter."""
+        flat = weights.reshape(-1, self.channels)[:, :-1]
+        axes = np.linalg.svd(flat - flat.mean(axis=0), full_matrices=False)[2][:3]
+        hues = np.pad((flat - flat.mean(axis=0)) @ axes.T, ((0, 0), (0, 3 - len(axes))))
+        strengths = np.linalg.norm(flat, axis=1, keepdims=True)
+        colours = (0.6 + 0.4 * hues / (np.abs(hues).max() + 1e-12)) * strengths / (strengths.max() + 1e-12)
+        picture = (255 * colours).astype(np.uint8).reshape(*weights.shape[:2], 3)
+        return picture.repeat(_RENDERED_CELL, axis=0).repeat(_RENDERED_CELL, axis=1)
+
+    @property
+    def _fit(self) -> Projection:
+        if self.projection is None:
+            raise OptionError(f"the backbone {self.name} has not seen any images: call its fitted() first")
+        return self.projection
+
+    @cached_property
+    def _signs(self) -> Array:
+        return self._padded(self._fit.signs, 1)
+
+    def _padded(self, values: Array, filler: float = 0) -> Array:
+        return np.pad(values, (0, self.channels - len(values)), constant_values=filler)
+
+
+@lru_cache(maxsize=1)
+def _memory(projection: Projection, device: str) -> MemoryCache:
+    return MemoryCache(_KEPT_BYTES)
+
+
+def _network(weights: Weights, device: str) -> "Network":
+    require("torch", f"the backbone {weights.source}")
+    from pliant.features.backbones.networks import load_network
+
+    return load_network(weights, torch_device(device))
