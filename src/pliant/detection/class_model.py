@@ -29,7 +29,8 @@ class ClassModel:
     Unless detection is exact, a component is scored only where its gate, the root as it was trained
     alone, reaches `gate_threshold`; with no `gates`, every window is scored.
     Sizes are square roots of box areas: `size_range` in pixels, `share_range` as fractions of the image's.
-    A box is suppressed when more than `overlap` of it lies in a better one. `calibration` is the slope and
+    A box is suppressed when more than `overlap` of it lies in a better one, and votes for it if there
+    is a `vote_temperature`. `calibration` is the slope and
     intercept from a raw score to log-odds. `rivals` are the classes that are mistaken for this one.
     """
 
@@ -40,6 +41,7 @@ class ClassModel:
     share_range: Range
     examples: int
     overlap: float = 0.5
+    vote_temperature: float = 0.0
     gates: tuple[Rigid, ...] = ()
     gate_threshold: float = -2.0
     regressors: tuple[BoxRegressor, ...] = ()

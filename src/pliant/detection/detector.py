@@ -142,10 +142,14 @@ def find_objects(
 
         search = partial(DeviceSearch, device=device)
     by_angle = [search(view.turned(angle), models, settings).candidates(jobs) for angle in angles]
-    return [
-        suppress(_within(np.concatenate(candidates), settings.size_range), model.overlap)
-        for model, candidates in zip(models, zip(*by_angle, strict=True), strict=True)
-    ]
+    density = settings.levels_per_octave / view.features.levels_per_octave
+    found = []
+    for model, candidates in zip(models, zip(*by_angle, strict=True), strict=True):
+        sized = _within(np.concatenate(candidates), settings.size_range)
+        found.append(
+            _within(suppress(sized, model.overlap, model.vote_temperature, density), settings.size_range)
+        )
+    return found
 
 
 def rank_objects(

@@ -61,4 +61,15 @@ class Options:
     def of_roots(self) -> str:
         """All that the first stage depends on, as text."""
         many = (self.flows or FLOWS) if self.method == "many-roots" else 1
-        return repr((many, self.seed, self.components, self.mirror, self.rotate, self.cost, self.size_range))
+        return repr(
+            (
+                many,
+                self.box_regression,
+                self.seed,
+                self.components,
+                self.mirror,
+                self.rotate,
+                self.cost,
+                self.size_range,
+            )
+        )

@@ -20,6 +20,7 @@ _THINNEST, _LONGEST = 2.0, 40.0
 # Boxes whose aspect is off by this factor still overlap a template by about 0.7.
 _ASPECT_REACH = math.log(1.7)
 _SMALLER, _LARGER = 1.5, 2.0
+_VOTE_TEMPERATURE = 0.2
 
 
 def plan_class(label: str, photos: Sequence[Photo], features: Features, options: Options) -> ClassModel:
@@ -50,6 +51,7 @@ def plan_class(label: str, photos: Sequence[Photo], features: Features, options:
         ),
         examples=len(objects),
         overlap=_allowed_overlap(label, photos),
+        vote_temperature=_VOTE_TEMPERATURE if options.box_regression else 0.0,
     )
 
 
@@ -97,9 +99,9 @@ def _blank_root(aspects: Array, sizes: Array, features: Features) -> Rigid:
 
 
 def _allowed_overlap(label: str, photos: Sequence[Photo]) -> float:
-    """Half, or more where the labelled objects themselves often cover one another by more."""
+    """More where the labelled objects themselves often cover one another."""
     covered = []
     for photo in photos:
         objects = photo.objects(label)[:500]
         covered.append((boxes.coverage(objects, objects) - np.eye(len(objects))).max(axis=1, initial=0))
-    return float(np.clip(np.quantile(np.concatenate(covered), 0.8) + 0.1, 0.5, 0.7))
+    return float(np.clip(np.quantile(np.concatenate(covered), 0.8) + 0.1, 0.4, 0.7))
