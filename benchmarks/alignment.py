@@ -70,9 +70,7 @@ def threads(voc):
     one, two = (
         min(wall_seconds(pliant.distance_matrix, images, jobs=jobs)[1] for _ in range(2)) for jobs in (1, 2)
     )
-    print(
-        f"distance_matrix of {len(images)} images: {one:.2f} s on one thread, {two:.2f} s on two: {one / two:.2f}×"
-    )
+    print(f"matrix of {len(images)} images: {one:.2f} s on one thread, {two:.2f} s on two: {one / two:.2f}×")
 
 
 def search(voc):

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from pliant import boxes
 from pliant.alignment.costs import add_guide
 from pliant.alignment.fit import Alignment, Terms
-from pliant.alignment.grids import Grid, View, checked_box
+from pliant.alignment.grids import Grid, View, checked_box, inner
 from pliant.alignment.levels import DATA_TERMS, Mapping, between_cells, chosen_costs, data_costs, smoothed
 from pliant.alignment.solvers import (
     DEFAULT_SOLVER,
@@ -85,8 +85,8 @@ def align(
     if method != "who":
         coarse = Mapping(grid, level.grid, flow).straightened(np.square(level.source).sum(axis=-1))
         grid, target_grid = grid.divided(_FINE_RATIO), coarse.target.divided(_FINE_RATIO)
-        cells, _ = first.cells(grid, whiten=False, salient=False)
-        others, inside = second.cells(target_grid.grown(_FINE_REACH), whiten=False, salient=False)
+        cells = inner(first.cells(grid, _FINE_REACH, whiten=False, salient=False)[0], _FINE_REACH)
+        others, inside = second.cells(target_grid, _FINE_REACH, whiten=False, salient=False)
         level = _Level(target_grid, cells, others, inside, data_costs(cells, others, inside, data_term))
         guided = level.costs.copy()
         if method == "coarse-to-fine":
@@ -108,7 +108,7 @@ def _place(
     first: View, second: View, grid: Grid, data_term: str, smoothness: float, *, whiten: bool
 ) -> _Level:
     """Of target grids at several scales, the one where a quick solve reaches the lowest energy."""
-    cells, _ = first.cells(grid, whiten=whiten, salient=True)
+    cells = inner(first.cells(grid, _COARSE_REACH, whiten=whiten, salient=True)[0], _COARSE_REACH)
     emphasis = np.exp(-np.square(2 * grid.offsets() / grid.counts / _CENTRE_WIDTH).sum(axis=-1) / 2)
     emphasis = (emphasis / emphasis.mean()).astype(np.float32)[..., None, None]
     stretched = Grid.tiling(second.box, grid.counts)
@@ -119,7 +119,7 @@ def _place(
     ]
     scored = []
     for candidate, scale in candidates:
-        others, inside = second.cells(candidate.grown(_COARSE_REACH), whiten=whiten, salient=True)
+        others, inside = second.cells(candidate, _COARSE_REACH, whiten=whiten, salient=True)
         costs = data_costs(cells, others, inside, data_term)
         dy, dx = np.indices(costs.shape[2:], np.float32) - _COARSE_REACH
         costs = costs * emphasis + _SHIFT_COST * (dx**2 + dy**2) / _COARSE_CELLS**2

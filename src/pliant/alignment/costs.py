@@ -9,7 +9,7 @@ from pliant.simd import LANES, load, minimum, store
 
 
 def as_planes(target: Array) -> Array:
-    """(..., rows, columns, channels) cells as flat rows of one channel each, with room to read past the end."""
+    """(..., rows, columns, channels) cells as flat rows of one channel each, with room to overread."""
     flat = target.swapaxes(-1, -2).reshape(*target.shape[:-3], -1)
     return np.concatenate([flat, np.zeros((*flat.shape[:-1], LANES))], axis=-1, dtype=np.float32)
 

@@ -47,7 +47,7 @@ class Alignment:
 
     @cached_property
     def flow(self) -> Array:
-        """(source height, source width, 2) float32: pixel (x, y) goes to (x, y) + flow[y, x] in the target."""
+        """(source height, source width, 2) float32: pixel (x, y) goes to (x, y) + flow[y, x]."""
         return _by_bands(self.source.shape, (2,), np.float32, lambda points: self.transfer(points) - points)
 
     def transfer(self, points: ArrayLike) -> Array:

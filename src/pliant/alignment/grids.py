@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -81,6 +82,11 @@ def checked_box(box: ArrayLike | None, size: tuple[int, int], name: str) -> Arra
     return corners
 
 
+def inner(cells: Array, margin: int) -> Array:
+    """(..., rows, columns, channels) cells without their margin."""
+    return cells[..., margin : cells.shape[-3] - margin, margin : cells.shape[-2] - margin, :]
+
+
 def to_unit_cells(cells: Array, reference: Array) -> Array:
     """`cells`, scaled so that those of `reference` would have a mean squared length of 1."""
     power = float(np.square(reference).sum()) * cells.shape[-1] / max(reference.size, 1)
@@ -95,10 +101,14 @@ class View:
         self.box, self.features = box, features
         self.prepared = features.prepare(pixels)
 
-    def cells(self, grid: Grid, *, whiten: bool, salient: bool) -> tuple[Array, Array]:
-        """Centred cells of mean squared length 1, and which lie in the image. The others are zero."""
+    def cells(self, grid: Grid, margin: int, *, whiten: bool, salient: bool) -> tuple[Array, Array]:
+        """Centred cells of the grid and a margin, of mean squared length 1, and which lie in the image.
+
+        The others are zero.
+        """
+        grid = grid.grown(margin)
         centres, whitening = grid.centres(), self.features.whitening
-        inside = ((centres > 0) & (centres < self.size)).all(axis=-1)
+        inside: Any = ((centres > 0) & (centres < self.size)).all(axis=-1)
         cells = np.where(inside[..., None], grid.sample(self.features, self.prepared), whitening.mean)
         cells = whitening.whiten(cells) * inside[..., None] if whiten else cells - whitening.mean
         if salient:

@@ -9,7 +9,7 @@ from pliant.errors import OptionError
 def keypoint_accuracy(found: ArrayLike, truth: ArrayLike, *, tolerance: float = 0.1) -> float:
     """PCK: the fraction of (N, 2) `found` points that lie near their `truth`.
 
-    Near is within `tolerance` of the longer side of the true points' box. True points that are NaN are left out.
+    Near is within `tolerance` of the longer side of the true points' box. NaN truths are left out.
     """
     points, wanted = np.asarray(found, np.float64), np.asarray(truth, np.float64)
     if points.shape != wanted.shape or wanted.shape[1:] != (2,):

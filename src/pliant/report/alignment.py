@@ -34,6 +34,6 @@ def draw_alignment(fit: Alignment) -> Image.Image:
     )
     sheet = tile(pictures, (int(frame[0]), int(frame[1])), 2)
     sheet.paste(
-        Image.fromarray(colour_flow(wheel, 1)), (sheet.width - _KEY - 4, sheet.height - _KEY - 4), disc
+        Image.fromarray(colour_flow(wheel, 1)), (sheet.width - _KEY - 12, sheet.height - _KEY - 34), disc
     )
     return sheet

@@ -18,5 +18,5 @@ def colour_flow(flow: Array, limit: float | None = None) -> Array:
     saturation = np.minimum(lengths / max(limit, 1e-9), 1)
     sixths = np.arctan2(dy, dx) * np.float32(3 / np.pi)
     # A primary stays full within a sixth of a turn of its own hue, and is gone at two sixths.
-    away = np.abs((sixths[..., None] - np.float32([0, 2, 4]) + 3) % 6 - 3)
+    away = np.abs((sixths[..., None] - np.array([0, 2, 4], np.float32) + 3) % 6 - 3)
     return np.rint(255 * (1 - saturation[..., None] * np.clip(away - 1, 0, 1))).astype(np.uint8)

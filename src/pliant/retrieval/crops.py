@@ -31,11 +31,6 @@ _PIXELS_KEPT = 4  # times what the cells need, when a JPEG is decoded at a reduc
 _TILE = 32
 
 
-def inner(cells: Array, margin: int) -> Array:
-    """(..., rows, columns, channels) cells without their margin."""
-    return cells[..., margin : cells.shape[-3] - margin, margin : cells.shape[-2] - margin, :]
-
-
 def take(described: Descriptors, which: slice | Array) -> Descriptors:
     return {name: values[which] for name, values in described.items()}
 
@@ -47,7 +42,7 @@ def listed(images: Iterable[ImageLike], boxes: Boxes) -> tuple[list[ImageLike], 
     pictures = list(images)
     if not pictures:
         raise OptionError("the gallery is empty: there are no images")
-    crops = list(boxes) if isinstance(boxes, Iterable) else [boxes] * len(pictures)
+    crops: list[ArrayLike | None] = list(boxes) if isinstance(boxes, Iterable) else [boxes] * len(pictures)
     if len(crops) != len(pictures):
         raise OptionError(f"{len(pictures)} images need as many boxes, one each, not {len(crops)}")
     return pictures, crops

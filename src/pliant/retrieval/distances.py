@@ -32,7 +32,7 @@ def distance_matrix(
 
     `boxes[i]`, as `x1, y1, x2, y2` or None, crops `images[i]`; an image that is listed several times is read
     once. `distance` is one of `DISTANCES`, which docs/retrieval.md explains: "pose" aligns each pair, and
-    "hog" is the unaligned cosine. `features` defaults to "hog". `jobs` is a number of threads or a Dask client.
+    "hog" is the unaligned cosine. `features` defaults to "hog". `jobs`: threads, or a Dask client.
     """
     matrices = distance_matrices(
         images, boxes, distances=[distance], features=features, jobs=jobs, progress=progress

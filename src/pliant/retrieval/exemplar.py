@@ -11,11 +11,12 @@ from typing import Any
 import numpy as np
 
 from pliant import boxes
+from pliant.alignment.grids import inner
 from pliant.arrays import Array
 from pliant.features import Features
 from pliant.parallel import Jobs, map_work
 from pliant.progress import Progress, tracked
-from pliant.retrieval.crops import Descriptors, compare_all, inner
+from pliant.retrieval.crops import Descriptors, compare_all
 from pliant.retrieval.pairs import products
 from pliant.retrieval.poster import REACH, hog_cells, shifted
 from pliant.svm import solve_svm

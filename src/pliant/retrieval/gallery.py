@@ -1,6 +1,7 @@
 """What an index is built over: a folder of images, the boxes of a data set, or a list."""
 
 import logging
+import os
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -43,8 +44,8 @@ def build_index(
     images with optional `boxes`, as for `distance_matrix`. An unreadable image is an error in a list, and is
     skipped with a warning otherwise.
     """
-    is_collection = is_path(data) or isinstance(data, Dataset)
-    if is_path(data) or isinstance(data, Dataset):
+    is_collection = isinstance(data, str | os.PathLike | Dataset)
+    if isinstance(data, str | os.PathLike | Dataset):
         if boxes is not None:
             raise OptionError("boxes go with a list of images, not with a folder or a data set")
         crops = _crops_of(data, split, classes, whole_images)

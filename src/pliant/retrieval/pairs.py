@@ -32,7 +32,8 @@ def align_pairs(
 ) -> Pairs:
     """Align each of (M, rows, columns, channels) `sources` to each of N `targets`, which have a margin.
 
-    The data term is l1 · |F₂ − F₁|₁ − ⟨F₂, F₁⟩. `guides` holds a flow for each pair, and (rows, columns) weights.
+    The data term is l1 · |F₂ − F₁|₁ − ⟨F₂, F₁⟩.
+    `guides` holds a flow for each pair, and (rows, columns) weights.
     """
     count, rows, columns, _ = sources.shape
     side = targets.shape[1] - rows + 1

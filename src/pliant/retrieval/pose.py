@@ -12,14 +12,14 @@ from typing import Any
 
 import numpy as np
 
-from pliant.alignment.grids import Grid, to_unit_cells
+from pliant.alignment.grids import Grid, inner, to_unit_cells
 from pliant.arrays import Array
 from pliant.boxes import sides
 from pliant.features import Features
 from pliant.features.whitening import Whitening
 from pliant.parallel import Jobs
 from pliant.progress import Progress
-from pliant.retrieval.crops import CELLS, Descriptors, compare_all, inner
+from pliant.retrieval.crops import CELLS, Descriptors, compare_all
 from pliant.retrieval.pairs import align_pairs, products
 
 _WHITENING_RADIUS = 4

@@ -11,12 +11,12 @@ from typing import Any
 
 import numpy as np
 
-from pliant.alignment.grids import Grid
+from pliant.alignment.grids import Grid, inner
 from pliant.arrays import Array
 from pliant.features import Features
 from pliant.parallel import Jobs
 from pliant.progress import Progress
-from pliant.retrieval.crops import CELLS, Descriptors, compare_all, inner
+from pliant.retrieval.crops import CELLS, Descriptors, compare_all
 from pliant.retrieval.pairs import Pairs, align_pairs, aligned_cosines, products
 
 # Chosen on VOC2007 trainval.
