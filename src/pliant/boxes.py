@@ -33,7 +33,7 @@ def sizes(boxes: Array) -> Array:
 
 
 def clip(boxes: Array, width: float, height: float) -> Array:
-    return np.clip(boxes, 0, [width, height, width, height])
+    return np.minimum(np.maximum(boxes, 0), [width, height, width, height])
 
 
 def intersections(first: Array, second: Array) -> Array:

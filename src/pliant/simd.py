@@ -9,26 +9,32 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import binding, ir
-from numba import config, types
+from numba import config, extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import models, overload, register_model
 
 # Numba keys its cache on the same string, so cached kernels always agree with LANES.
-_CPU = binding.get_host_cpu_features().flatten() if config.CPU_FEATURES is None else config.CPU_FEATURES
+_CHOSEN = vars(config)["CPU_FEATURES"]
+_CPU = binding.get_host_cpu_features().flatten() if _CHOSEN is None else _CHOSEN
 LANES = 16 if "+avx512f" in _CPU else 8
 FLOAT = ir.FloatType()
 
 
-class Vector(types.Type):  # type: ignore[misc]
+def intrinsic(definition: Callable[..., Any]) -> Any:
+    """Numba's decorator, whose own annotations take the typing context for an argument."""
+    return extending.intrinsic(prefer_literal=True)(definition)
+
+
+class Vector(types.Type):
     def __init__(self, length: int) -> None:
         self.length = length
         super().__init__(f"Vector({length})")
 
 
 @register_model(Vector)
-class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
+class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, vector: Vector) -> None:
-        super().__init__(manager, vector, ir.VectorType(FLOAT, vector.length))
+        super().__init__(manager, vector, ir.VectorType(FLOAT, vector.length))  # type: ignore[no-untyped-call]
 
 
 def vector_pointer(context: Any, builder: Any, array_type: Any, array: Any, index: Any, length: int) -> Any:
@@ -46,7 +52,7 @@ def sum_lanes(builder: Any, vector: Any) -> Any:
     return builder.call(reduce, [FLOAT(-0.0), vector], fastmath=("reassoc",))
 
 
-@intrinsic(prefer_literal=True)
+@intrinsic
 def load(_: Any, array: Any, index: Any, length: Any) -> Any:
     """`array[index : index + length]`, for a constant `length`."""
 

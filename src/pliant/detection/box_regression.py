@@ -16,7 +16,7 @@ _LARGEST_SHIFT = 0.4
 
 
 def edge_shifts(windows: Array, truths: Array, mirrored: Array) -> Array:
-    """(N, 4) moves of x1, y1, x2, y2 as fractions of the windows' sides, as the unmirrored template sees them."""
+    """(N, 4) moves of x1, y1, x2, y2 in window sides, as the unmirrored template sees them."""
     return _mirror((truths - windows) / np.tile(boxes.sides(windows), 2), mirrored[:, None])
 
 
@@ -58,13 +58,9 @@ class BoxRegressor:
             filters, offsets = weights.reshape(filters.shape), targets.mean(axis=0) - weights @ mean
         return cls(features, filters, offsets, growth.astype(np.float32))
 
-    def refine(self, windows: Array, cells: Windows, mirrored: bool, angle: float) -> Array:
-        """Better (N, 4) boxes for `windows`, which are clipped to the image."""
-        if angle:
-            shifts = slant(angle) * np.concatenate([-self.growth, self.growth]) / 2
-        else:
-            shifts = _mirror(cells.correlate(self._packed[mirrored]).T + self.offsets, mirrored)
-        return shifted(windows, shifts)
+    def responses(self, cells: Windows, mirrored: bool) -> Array:
+        """(N, 4) edge shifts of upright windows, but for the offsets."""
+        return cells.correlate(self._packed[mirrored]).T
 
     def facing(self, mirrored: bool) -> tuple[Array, Array]:
         """The filters and offsets that give the shifts of the template's windows, or of its twin's."""
@@ -74,7 +70,7 @@ class BoxRegressor:
 
     @cached_property
     def _packed(self) -> tuple[Filters, Filters]:
-        return Filters(self.filters), Filters(self.features.mirror(self.filters))
+        return Filters(self.facing(False)[0]), Filters(self.facing(True)[0])
 
 
 def _mirror(shifts: Array, mirrored: Array | bool) -> Array:

@@ -26,6 +26,7 @@ class Estimate:
 class ClassModel:
     """A mixture of `components`, each with a mirrored twin if `mirror`.
 
+    A `handed` class was trained against its own mirror images.
     Unless detection is exact, a component is scored only where its gate, the root as it was trained
     alone, reaches `gate_threshold`; with no `gates`, every window is scored.
     Sizes are square roots of box areas: `size_range` in pixels, `share_range` as fractions of the image's.
@@ -42,6 +43,7 @@ class ClassModel:
     examples: int
     overlap: float = 0.5
     vote_temperature: float = 0.0
+    handed: bool = False
     gates: tuple[Rigid, ...] = ()
     gate_threshold: float = -2.0
     regressors: tuple[BoxRegressor, ...] = ()

@@ -9,37 +9,25 @@ import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from pliant import boxes
 from pliant.arrays import Array
-from pliant.detection.box_regression import shifted, slant
 from pliant.detection.class_model import ClassModel
 from pliant.detection.correlation import Windows
+from pliant.detection.locating import Scored, templates_of
 from pliant.detection.models import Rigid
 from pliant.detection.models.alternatives import Alternatives
-from pliant.detection.pyramid import Footprint, Pyramid, Shape, Tile
-from pliant.detection.scanning import _ALWAYS_KEPT, CANDIDATE, LOWEST_SCORE, Search, Settings
+from pliant.detection.pyramid import Footprint, Pyramid, Shape
+from pliant.detection.scanning import ALWAYS_KEPT, LOWEST_SCORE, Search, Settings
 from pliant.detection.view import View
 from pliant.features.backbones.devices import CPU, torch_device
-from pliant.parallel import map_work
 
 _VALUES_AT_ONCE = {"cpu": 4 << 20, "cuda": 128 << 20}
 _thread = threading.local()
-
-
-class _Hits(NamedTuple):
-    """Parallel arrays, in the order of the templates."""
-
-    templates: Array
-    places: Array
-    scores: Array
-    choices: Array
-    shifts: Array
 
 
 class DeviceSearch(Search):
@@ -49,21 +37,13 @@ class DeviceSearch(Search):
         super().__init__(view, models, settings)
         self._device = torch_device(device)
 
-    def candidates(self, jobs: int | None = 1) -> list[Array]:
-        linear = all(isinstance(one, Rigid | Alternatives) for m in self.models for one in m.components)
+    def _score(self, pyramid: Pyramid, jobs: int | None) -> Scored:
+        linear = all(isinstance(one, Rigid | Alternatives) for one in self.templates.components)
         if not linear or self.settings.continuous:
-            return super().candidates(jobs)
+            return super()._score(pyramid, jobs)
         bank = _bank(tuple(self.models), self._device)
-
-        def scan_piece(tiles: list[Tile]) -> list[Array]:
-            pyramid = Pyramid(self.view, tiles, self.footprint, jobs)
-            with torch.inference_mode(), _own_stream(self._device):
-                hits = bank.score(pyramid, self.work(pyramid), self.settings.exact)
-            return bank.locate(pyramid, hits)
-
-        self.view.source  # noqa: B018  # prepared once, before the threads share it
-        found = list(map_work(scan_piece, self.pieces, jobs if len(self.pieces) > 3 else 1))
-        return found[0] if len(found) == 1 else [np.concatenate(some) for some in zip(*found, strict=True)]
+        with torch.inference_mode(), _own_stream(self._device):
+            return bank.score(pyramid, self.work(pyramid), self.settings.exact)
 
 
 class Bank:
@@ -72,18 +52,9 @@ class Bank:
     def __init__(self, models: Sequence[ClassModel], device: str) -> None:
         self.device, self.dtype = torch.device(device), torch.float32 if device == CPU else torch.float16
         self.footprint = Footprint.covering(model.footprint for model in models)
-        keys = [
-            (index, number, twin)
-            for index, model in enumerate(models)
-            for number in range(len(model.components))
-            for twin in range(1 + model.mirror)
-        ]
-        self.owners, self.numbers, self.twins = np.array(keys).T
-        self._firsts = {key[:2]: at for at, key in enumerate(keys) if not key[2]}
+        self._templates = templates_of(tuple(models))
+        keys, components = self._templates.keys, self._templates.components
         self._sides = [1 + model.mirror for model in models]
-        components = [models[index].components[number] for index, number, _ in keys]
-        self.shapes = np.array([one.shape for one in components])
-        self.extents = np.array([one.extent for one in components])
 
         count, options = len(keys), max(len(one.biases) for one in components)
         features, ratio = components[0].features, self.footprint.ratio
@@ -91,10 +62,9 @@ class Bank:
         roots = np.zeros((count, 5, *gates.shape[1:]), np.float32)  # the root, then the box's four edges
         fine = np.zeros((count, options, *self.footprint.fine_shape, features.channels), np.float32)
         thresholds, biases = np.full((count, 1), -np.inf), np.full((count, options, 1), -np.inf)
-        self.offsets, self.growths = np.zeros((count, 4)), np.zeros((count, 2))
         for at, ((index, number, twin), component) in enumerate(zip(keys, components, strict=True)):
             model, facing = models[index], features.mirror if twin else np.asarray
-            corner = np.array(self.footprint.shape) // 2 - self.shapes[at] // 2
+            corner = np.array(self.footprint.shape) // 2 - np.array(component.shape) // 2
             if model.gates or isinstance(component, Rigid):
                 gate = model.gate(number)
                 _lay(facing(gate.root), corner, gates[at])
@@ -104,9 +74,7 @@ class Bank:
             if isinstance(component, Alternatives):
                 _lay(facing(component.deformed()), corner * ratio, fine[at, : len(component.biases)])
             if model.regressors:
-                filters, self.offsets[at] = model.regressors[number].facing(bool(twin))
-                self.growths[at] = model.regressors[number].growth
-                _lay(filters, corner, roots[at, 1:])
+                _lay(model.regressors[number].facing(bool(twin))[0], corner, roots[at, 1:])
         self.gates, self.roots, self.fine = (
             torch.from_numpy(one).flatten(-3).flatten(0, -2).to(device, self.dtype)
             for one in (gates, roots, fine)
@@ -115,11 +83,11 @@ class Bank:
             torch.from_numpy(one).float().to(device) for one in (thresholds, biases)
         )
 
-    def score(self, pyramid: Pyramid, work: list[tuple[int, int, slice]], exact: bool) -> _Hits:
+    def score(self, pyramid: Pyramid, work: list[tuple[int, int, slice]], exact: bool) -> Scored:
         """The windows that become candidates. `work` gives each component's places."""
-        spans = np.zeros((2, len(self.owners), 1), np.int64)
+        spans = np.zeros((2, len(self._templates.keys), 1), np.int64)
         for index, number, places in work:
-            first = self._firsts[index, number]
+            first = self._templates.number[index, number, 0]
             spans[:, first : first + self._sides[index], 0] = (places.start,), (places.stop,)
         root, fine = pyramid.placements(slice(None), self.footprint.shape)
         cells = torch.from_numpy(root.cells).to(self.device).to(self.dtype)
@@ -147,28 +115,7 @@ class Bank:
         templates, at = _above(scores, LOWEST_SCORE, alive).nonzero().unbind(1)
         whole = torch.stack([templates, wanted[at], choices[templates, at]]).cpu().numpy()
         real = torch.column_stack([scores[templates, at], responses[templates, 1:, at]]).cpu().numpy()
-        return _Hits(whole[0], whole[1], real[:, 0], whole[2], real[:, 1:])
-
-    def locate(self, pyramid: Pyramid, hits: _Hits) -> list[Array]:
-        """For each model, the `CANDIDATE` records of its hits."""
-        view, at = pyramid.view, hits.templates
-        windows = pyramid.boxes(hits.places, self.shapes[at], self.extents[at])
-        found = boxes.clip(windows, *view.image_size)
-        visible = boxes.areas(found) > (0.25 * boxes.areas(windows) if view.angle else 0)
-        if view.angle:
-            shifts = slant(view.angle) * np.hstack([-self.growths[at], self.growths[at]]) / 2
-        else:
-            shifts = hits.shifts + self.offsets[at]
-        found = boxes.clip(shifted(found, shifts), *view.image_size)
-        records = np.empty(len(at), CANDIDATE)
-        records["box"], records["score"], records["choice"] = found, hits.scores, hits.choices
-        records["component"], records["mirrored"], records["angle"] = (
-            self.numbers[at],
-            self.twins[at],
-            view.angle,
-        )
-        kept = visible & (boxes.areas(found) > 0)
-        return np.split(records[kept], np.searchsorted(self.owners[at][kept], np.arange(1, len(self._sides))))
+        return Scored(whole[0], whole[1], real[:, 0], whole[2], real[:, 1:])
 
     def _correlate(
         self, filters: Tensor, cells: Tensor, like: Windows, corners: Tensor, shape: Shape
@@ -194,7 +141,7 @@ _bank = lru_cache(maxsize=4)(Bank)
 def _above(scores: Tensor, thresholds: Tensor | float, allowed: Tensor) -> Tensor:
     """In each row, the allowed scores above the threshold, and its few best in any case."""
     scores = torch.where(allowed, scores, -torch.inf)
-    best = scores.topk(min(_ALWAYS_KEPT, scores.shape[1]), sorted=False).indices
+    best = scores.topk(min(ALWAYS_KEPT, scores.shape[1]), sorted=False).indices
     return (scores > thresholds).scatter_(1, best, True) & allowed
 
 

@@ -7,7 +7,6 @@ leave the image by up to half. Cells outside the view hold the features' padding
 
 import math
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -164,21 +163,22 @@ class Pyramid:
         return np.concatenate(firsts), np.concatenate(squares), np.concatenate(down), np.concatenate(across)
 
     def roots(self, places: Array | slice, shape: Shape) -> Windows:
-        return self._windows(2, places).moved(-(shape[0] // 2), -(shape[1] // 2))
+        return self.placements(places, shape).root
 
     def placements(self, places: Array | slice, shape: Shape) -> Placements:
-        fine = self._windows(4, places).moved(-(shape[0] // 2) * self._ratio, -(shape[1] // 2) * self._ratio)
-        return Placements(self.roots(places, shape), fine)
+        which = np.arange(*places.indices(len(self))) if isinstance(places, slice) else places
+        starts, strides, fine_starts, fine_strides = _corners(self._places, which, *shape, self._ratio)
+        channels = self.view.features.channels
+        return Placements(
+            Windows(self._flat, channels, starts, strides),
+            Windows(self._flat, channels, fine_starts, fine_strides),
+        )
 
     def boxes(self, places: Array | slice, shape: Shape | Array, extent: Array) -> Array:
-        """(N, 4) unclipped boxes in the image, `extent` cells wide and high, in the middle of these windows."""
+        """(N, 4) unclipped boxes in the image, `extent` cells wide and high, amid these windows."""
         cells = self.cells[places, None]
         middles = (self._places[:2, places].T + np.asarray(shape)[..., ::-1] % 2 / 2) * cells
         return boxes.around(self.view.to_image(middles), self.view.enclosing(extent * cells))
-
-    def _windows(self, line: int, places: Array | slice) -> Windows:
-        starts, strides = self._places[line][places], self._places[line + 1][places]
-        return Windows(self._flat, self.view.features.channels, starts, strides)
 
     def _fill(self, grid: Tile, start: int) -> None:
         features, level = self.view.features, whole_level(self.view, grid.cell)
@@ -251,3 +251,18 @@ def _list_places(table: Array, ratio: int, places: Array) -> None:
                 places[2, at], places[3, at] = tile[4] + row * tile[5] + column, tile[5]
                 places[4, at], places[5, at] = tile[6] + ratio * (row * tile[7] + column), tile[7]
                 at += 1
+
+
+@kernel
+def _corners(
+    places: Array, which: Array, rows: int, columns: int, ratio: int
+) -> tuple[Array, Array, Array, Array]:
+    corners = np.empty((4, len(which)), np.int64)
+    for line in range(0, 4, 2):
+        scale = ratio if line else 1
+        middles, strides = places[line + 2], places[line + 3]
+        for i in range(len(which)):
+            stride = strides[np.uint64(which[i])]
+            corners[line, i] = middles[np.uint64(which[i])] - scale * (rows // 2 * stride + columns // 2)
+            corners[line + 1, i] = stride
+    return corners[0], corners[1], corners[2], corners[3]

@@ -2,37 +2,28 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
-from itertools import groupby
+from functools import cached_property, partial
+from itertools import chain, groupby
 from typing import NamedTuple
 
 import numpy as np
 
-from pliant import boxes
 from pliant.arrays import Array
 from pliant.detection import spectral
 from pliant.detection.class_model import ClassModel
 from pliant.detection.continuous import continuous_gains
+from pliant.detection.locating import Scored, Templates, templates_of
 from pliant.detection.models import Component, Dictionary, Rigid
 from pliant.detection.models.alternatives import Alternatives
-from pliant.detection.sizes import Range, SizeRange, wanted_sizes
 from pliant.detection.pyramid import Footprint, Pyramid, Tile, cell_sizes, pieces
+from pliant.detection.sizes import Range, SizeRange, wanted_sizes
 from pliant.detection.view import View
+from pliant.kernels import kernel
 from pliant.parallel import map_work
 
-CANDIDATE = np.dtype(
-    [
-        ("box", "f8", 4),
-        ("score", "f8"),
-        ("component", "i8"),
-        ("mirrored", "?"),
-        ("choice", "i8"),
-        ("angle", "f8"),
-    ]
-)
 # Candidates are the windows above this raw score and, for each component, its few best in any case.
 LOWEST_SCORE = -1.05
-_ALWAYS_KEPT = 24
+ALWAYS_KEPT = 24
 # A window is clipped to the image, so it may usefully be this much larger.
 _OVERSIZE = 1.5
 
@@ -48,7 +39,7 @@ class Hits(NamedTuple):
 
 @dataclass(frozen=True)
 class Settings:
-    """How to search. `size_range` overrides the classes' own; `phase` shifts all levels by so many octaves."""
+    """How to search. `size_range` overrides the classes' own; `phase` shifts the levels, in octaves."""
 
     levels_per_octave: int
     size_range: SizeRange = (None, None)
@@ -92,22 +83,27 @@ class Search:
     def candidates(self, jobs: int | None = 1) -> list[Array]:
         """For each model, its `CANDIDATE` records before suppression."""
 
-        def scan_piece(tiles: list[Tile]) -> list[tuple[int, Array]]:
-            pyramid = Pyramid(self.view, tiles, self.footprint, jobs)
-            # Exact scoring takes a class at a time, because its components share their transforms.
-            shares = groupby(self.work(pyramid), lambda work: work[: 1 if self.settings.exact else 2])
-            found = map_work(partial(self._scan_share, pyramid), [list(share) for _, share in shares], jobs)
-            return [one for some in found for one in some]
-
         self.view.source  # noqa: B018  # prepared once, before the threads share it
-        records = [[np.empty(0, CANDIDATE)] for _ in self.models]
-        # Many pieces are spread over the threads whole; within a few, levels and components are.
-        for found in map_work(scan_piece, self.pieces, jobs if len(self.pieces) > 3 else 1):
-            for index, some in found:
-                records[index].append(some)
-        return [np.concatenate(some) for some in records]
 
-    def _scan_share(self, pyramid: Pyramid, share: list[tuple[int, int, slice]]) -> list[tuple[int, Array]]:
+        def scan_piece(tiles: list[Tile]) -> list[Array]:
+            pyramid = Pyramid(self.view, tiles, self.footprint, jobs)
+            return self.templates.locate(pyramid, self._score(pyramid, jobs))
+
+        # Many pieces are spread over the threads whole; within a few, levels and components are.
+        found = list(map_work(scan_piece, self.pieces, jobs if len(self.pieces) > 3 else 1))
+        return found[0] if len(found) == 1 else [np.concatenate(some) for some in zip(*found, strict=True)]
+
+    @cached_property
+    def templates(self) -> Templates:
+        return templates_of(tuple(self.models))
+
+    def _score(self, pyramid: Pyramid, jobs: int | None) -> Scored:
+        # Exact scoring takes a class at a time, because its components share their transforms.
+        shares = groupby(self.work(pyramid), lambda work: work[: 1 if self.settings.exact else 2])
+        scored = map_work(partial(self._score_share, pyramid), [list(share) for _, share in shares], jobs)
+        return Scored(*map(np.concatenate, zip(*chain.from_iterable(scored), strict=True)))
+
+    def _score_share(self, pyramid: Pyramid, share: list[tuple[int, int, slice]]) -> list[Scored]:
         index, spans = share[0][0], {number: places for _, number, places in share}
         model = self.models[index]
         if self.settings.exact and spectral.pays_off(model):
@@ -118,7 +114,19 @@ class Search:
                 for number, places in spans.items()
                 for hits in scan(pyramid, model, number, places, self.settings.exact)
             )
-        return [(index, _locate(pyramid, model, number, hits, self.settings)) for number, hits in found]
+        return [self._best(pyramid, index, number, hits) for number, hits in found]
+
+    def _best(self, pyramid: Pyramid, index: int, number: int, hits: Hits) -> Scored:
+        model, kept = self.models[index], _above(hits.scores, LOWEST_SCORE)
+        component = model.components[number]
+        places, scores, choices = hits.places[kept], hits.scores[kept], hits.choices[kept]
+        windows, shifts = pyramid.placements(places, component.shape), np.zeros((len(kept), 4), np.float32)
+        if self.settings.continuous and isinstance(component, Dictionary):
+            scores = scores + continuous_gains(component, windows.fine, choices, hits.mirrored)
+        if model.regressors:
+            shifts = model.regressors[number].responses(windows.root, hits.mirrored)
+        template = self.templates.number[index, number, hits.mirrored]
+        return Scored(np.full(len(kept), template), places, scores, choices, shifts)
 
 
 def scan(
@@ -131,7 +139,7 @@ def scan(
     else:
         gated = model.gate(number).root_scores(pyramid.roots(places, component.shape), model.mirror)
         threshold = (model.gate_threshold if model.gates else LOWEST_SCORE) - model.gate(number).biases[0]
-        survivors = [places.start + _above(scores, threshold) for scores in gated]
+        survivors = [places.start + _above(scores, float(threshold)) for scores in gated]
     for mirrored, chosen in zip((False, True), survivors, strict=False):
         yield Hits(mirrored, chosen, *component.score(pyramid.placements(chosen, component.shape), mirrored))
 
@@ -156,33 +164,31 @@ def _scan_spectrally(
             )
 
 
+@kernel
 def _above(scores: Array, threshold: float) -> Array:
-    chosen = np.flatnonzero(scores > threshold)
-    if len(chosen) >= min(_ALWAYS_KEPT, len(scores)):
-        return chosen
-    return np.sort(np.argpartition(-scores, min(_ALWAYS_KEPT, len(scores)) - 1)[:_ALWAYS_KEPT])
-
-
-def _locate(pyramid: Pyramid, model: ClassModel, number: int, hits: Hits, settings: Settings) -> Array:
-    kept, view, component = _above(hits.scores, LOWEST_SCORE), pyramid.view, model.components[number]
-    places, scores, choices, shape = hits.places[kept], hits.scores[kept], hits.choices[kept], component.shape
-    if settings.continuous and isinstance(component, Dictionary):
-        scores = scores + continuous_gains(
-            component, pyramid.placements(places, shape).fine, choices, hits.mirrored
-        )
-    windows = pyramid.boxes(places, shape, component.extent)
-    found = boxes.clip(windows, *view.image_size)
-    # The corners of a turned view lie outside the image.
-    visible = boxes.areas(found) > (0.25 * boxes.areas(windows) if view.angle else 0)
-    if model.regressors:
-        found = model.regressors[number].refine(
-            found, pyramid.roots(places, shape), hits.mirrored, view.angle
-        )
-        found = boxes.clip(found, *view.image_size)
-    records = np.empty(len(kept), CANDIDATE)
-    records["box"], records["score"], records["choice"] = found, scores, choices
-    records["component"], records["mirrored"], records["angle"] = number, hits.mirrored, view.angle
-    return records[visible & (boxes.areas(found) > 0)]
+    """The indices of the scores above the threshold or, if those are few, of the best ones."""
+    count = 0
+    for i in range(len(scores)):
+        count += scores[i] > threshold
+    if count < ALWAYS_KEPT:
+        best = np.full(ALWAYS_KEPT + 1, -np.inf)
+        for score in scores:
+            at = ALWAYS_KEPT + 1
+            while at and score > best[at - 1]:
+                at -= 1
+                best[min(at + 1, ALWAYS_KEPT)], best[at] = best[at], score
+        # On a blank image many windows tie for the last place.
+        threshold, count = best[ALWAYS_KEPT], min(ALWAYS_KEPT, len(scores))
+    ties = count
+    for i in range(len(scores)):
+        ties -= scores[i] > threshold
+    chosen, at = np.empty(count, np.int64), 0
+    for i in range(len(scores)):
+        if scores[i] > threshold or (ties and scores[i] == threshold):
+            ties -= scores[i] == threshold
+            chosen[at] = i
+            at += 1
+    return chosen[:at]
 
 
 def _cell_range(view: View, model: ClassModel, component: Component, size_range: SizeRange) -> Range:

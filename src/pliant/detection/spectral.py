@@ -53,7 +53,7 @@ def fine_responses(pyramid: Pyramid, model: ClassModel, places: slice) -> list[A
 
 
 def _square_spectra(corners: Windows, ratio: int) -> Array:
-    """(y frequency, x frequency × real and imaginary, squares × channels); a square at a time stays in cache."""
+    """(y frequency, x frequency × real and imaginary, squares × channels)."""
     cells = np.empty((_SIDE, _SIDE, ratio, ratio * corners.channels), np.float32)
     spectra = np.empty((_HALF, 2 * _SIDE, len(corners), cells[0, 0].size), np.float32)
     for square, (start, stride) in enumerate(zip(corners.starts, corners.strides, strict=True)):
@@ -63,7 +63,7 @@ def _square_spectra(corners: Windows, ratio: int) -> Array:
 
 
 def _template_spectra(model: ClassModel) -> Array:
-    """(y frequency, x frequency, channels, real and imaginary × templates), all templates sharing one middle."""
+    """(y frequency, x frequency, channels, real and imaginary × templates)."""
     (rows, columns), ratio, _ = model.footprint
     squares = []
     for component in model.components:
@@ -85,7 +85,7 @@ def _forward(cells: Array, out: Array | None = None) -> Array:
 
 
 def _multiply_and_invert(squares: Array, templates: Array, valid: tuple[int, int]) -> Array:
-    """(valid rows × valid columns × squares, templates). Up to a scale, the inverse transform is the transpose."""
+    """(valid rows × valid columns × squares, templates). The inverse transform is a scaled transpose."""
     down, across = _transforms()
     count, channels, template_count = squares.shape[2], squares.shape[3], templates.shape[3] // 2
     back_across = across.T.reshape(2, _SIDE, -1)[:, : valid[1]].reshape(2 * valid[1], -1)

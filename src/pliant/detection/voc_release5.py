@@ -65,7 +65,7 @@ def _component(model: Any, rule: Any, hog: Features) -> Parts:
         filters.append(hog.mirror(cells) if one.flip else cells)
     # Its displacements run from the part to the anchor, ours from the anchor to the part.
     moves = [getattr(placing, "def") for placing in placings[1:]]
-    costs = np.stack([weights(move) * np.float32([1, 1 if move.flip else -1, 1, -1]) for move in moves])  # type: ignore[arg-type]
+    costs = np.stack([weights(move) * np.array([1, 1 if move.flip else -1, 1, -1], "f") for move in moves])
     bias = (
         model.features.bias * sum(weights(one.offset) for one in (rule, *placings))
         + weights(rule.loc)[1:].mean()

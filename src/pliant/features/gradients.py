@@ -38,8 +38,8 @@ def _orient_row(above: Array, row: Array, below: Array, magnitudes: Array, direc
             dx, dy = other_dx if stronger else dx, other_dy if stronger else dy
             strength = other_strength if stronger else strength
         run, rise = abs(dx), abs(dy)
-        direction = (rise > run * _TAN_10) + (rise > run * _TAN_30)
-        direction += (rise > run * _TAN_50) + (rise > run * _TAN_70)
+        direction = int(rise > run * _TAN_10) + int(rise > run * _TAN_30)
+        direction += int(rise > run * _TAN_50) + int(rise > run * _TAN_70)
         direction = 9 - direction if dx < 0 else direction
         direction = DIRECTIONS - direction if (dy < 0) & (direction > 0) else direction
         # Straight up or down lies between two directions. Alternating along the row shares the votes,

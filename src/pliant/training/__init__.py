@@ -45,10 +45,10 @@ def train(
 
     Options left at None follow from the data. `components`, `flows` and `bases` are the paper's n, m and k,
     and `cost` is its C. `basis` is "own" (one a component), "shared" (one for these classes), "common" (the
-    one that ships), or what `learn_basis` made. `flow_source` is "blocks" or "mrf", and `relearn_flows` builds
-    the dictionary again from the trained template. `rotate` also learns from, and finds, objects turned by
-    up to so many degrees. `size_range` bounds the square root of the box area, in pixels. `cache_mb` bounds
-    the hard negatives in memory. `device="cuda"` runs a backbone on a GPU.
+    one that ships), or what `learn_basis` made. `flow_source` is "blocks" or "mrf", and `relearn_flows`
+    builds the dictionary again from the trained template. `rotate` also learns from, and finds, objects
+    turned by up to so many degrees. `size_range` bounds the square root of the box area, in pixels.
+    `cache_mb` bounds the hard negatives in memory. `device="cuda"` runs a backbone on a GPU.
 
     Finished stages are kept in the file `checkpoint`, resumed from there, and removed at the end. The first
     stage goes to `roots_file` instead, if given, and stays there for other methods to start from.

@@ -13,7 +13,7 @@ from pliant import boxes
 from pliant.arrays import Array
 from pliant.detection.class_model import ClassModel, Estimate
 from pliant.detection.detector import rank_objects
-from pliant.detection.scanning import CANDIDATE
+from pliant.detection.locating import CANDIDATE
 from pliant.evaluation import voc
 from pliant.training.photos import Album, Photo
 
@@ -105,7 +105,7 @@ def _logistic(scores: Array, outcomes: Array, prior: Array, spread: float) -> Ar
     from scipy.optimize import minimize
     from scipy.special import expit
 
-    # Measured from the middle of the margin's lower half, where thresholds fall, the two are nearly independent.
+    # Measured from a score of −0.5, about where thresholds fall, the two are nearly independent.
     inputs, shift = np.column_stack([scores + 0.5, np.ones(len(scores))]), np.array([[1, 0], [-0.5, 1]])
     mean, widths = shift @ prior, spread * np.array([1.5, 0.6])
 

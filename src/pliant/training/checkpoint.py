@@ -1,4 +1,4 @@
-"""The result of one stage of training for each class, kept in a file so that another run can go on from it."""
+"""The result of one stage of training for each class, kept in a file for another run to go on from."""
 
 import hashlib
 import logging
@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from pliant.detection.class_model import ClassModel
-from pliant.detection.scanning import CANDIDATE
+from pliant.detection.locating import CANDIDATE
 from pliant.errors import StorageError
 from pliant.features import Features
 from pliant.storage import PathLike, check_writable, load_archive, save_archive

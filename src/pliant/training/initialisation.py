@@ -1,6 +1,5 @@
 """The first roots: boxes stretched to their template, turned to face one way, and LDA against background."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -20,6 +19,9 @@ _MOST_EXAMPLES = 300
 _STARTS = 25
 # When this share of the examples face the same way, the mirror image is taken to be something else.
 _ONE_SIDED = 0.85
+# When nearly all of enough examples do, and this share of what they have in common is lopsided, training
+# also counts their mirror images as negatives. A pawn that is always lit from the left does not qualify.
+_ALL_ONE_WAY, _FEWEST_HANDED, _HANDED_SHARE = 0.95, 8, 0.2
 
 
 def initialise(model: ClassModel, album: Album, options: Options, jobs: int) -> ClassModel:
@@ -46,8 +48,11 @@ def initialise(model: ClassModel, album: Album, options: Options, jobs: int) -> 
     ]
     crops = [np.stack([crop for at, crop in stretched if at == group]) for group in range(len(members))]
 
-    grams = [_asymmetry(some, features) for some in crops]
-    mirror = _either_way(grams) if options.mirror is None else options.mirror
+    grams, resemblances = zip(*(_asymmetry(some, features) for some in crops), strict=True)
+    agreement = np.mean(np.concatenate([gram.sum(axis=1) for gram in grams]) >= 0)
+    mirror = bool(agreement < _ONE_SIDED) if options.mirror is None else options.mirror
+    lopsided = sum(gram.sum() for gram in grams) > _HANDED_SHARE * sum(resemblances)
+    handed = not mirror and agreement >= _ALL_ONE_WAY and lopsided and len(stretched) >= _FEWEST_HANDED
     roots = []
     for blank, some, gram in zip(model.components, crops, grams, strict=True):
         if mirror:
@@ -55,7 +60,7 @@ def initialise(model: ClassModel, album: Album, options: Options, jobs: int) -> 
             some[flipped] = features.mirror(some[flipped])
         root, bias = discriminant(features, some.mean(axis=0))
         roots.append(Rigid(features, root, np.array([bias], np.float32), blank.extent))
-    return replace(model, components=tuple(roots), mirror=mirror)
+    return replace(model, components=tuple(roots), mirror=mirror, handed=bool(handed))
 
 
 def discriminant(features: Features, mean: Array) -> tuple[Array, float]:
@@ -77,21 +82,17 @@ def _stretch(
     return crops
 
 
-def _asymmetry(crops: Array, features: Features) -> Array:
-    """Dot products of what mirroring changes in the whitened crops: positive when two face the same way."""
-    whitened = np.concatenate(
-        [features.whitening.whiten(some) for some in np.array_split(crops, len(crops) // 64 + 1)]
-    )
-    odd = (whitened - features.mirror(whitened)).reshape(len(crops), -1)
+def _asymmetry(crops: Array, features: Features) -> tuple[Array, float]:
+    """Dot products of the whitened crops' odd halves, and the sum of those of the whole crops.
+
+    The first are positive for two crops that face the same way. Neither counts a crop with itself.
+    """
+    chunks = np.array_split(crops, len(crops) // 64 + 1)
+    whitened = np.concatenate([features.whitening.whiten(some) for some in chunks])
+    odd = (whitened - features.mirror(whitened)).reshape(len(crops), -1) / 2
     gram = odd @ odd.T
     np.fill_diagonal(gram, 0)
-    return gram
-
-
-def _either_way(grams: Sequence[Array]) -> bool:
-    """Whether the class shows both its sides: a fair share of examples face away from the rest."""
-    agreements = np.concatenate([gram.sum(axis=1) for gram in grams])
-    return bool(np.mean(agreements >= 0) < _ONE_SIDED)
+    return gram, float(np.sum(whitened.sum(axis=0) ** 2) - np.sum(whitened**2))
 
 
 def _facing_other_way(gram: Array, random: np.random.Generator) -> Array:

@@ -8,6 +8,7 @@ import numpy as np
 from pliant.arrays import Array
 from pliant.detection.box_regression import BoxRegressor
 from pliant.detection.class_model import ClassModel
+from pliant.detection.models import Rigid
 from pliant.detection.pyramid import Footprint
 from pliant.errors import DatasetError
 from pliant.training.examples import Examples
@@ -84,7 +85,8 @@ class Learner:
 
     def finished(self, left_out: Array | None = None) -> ClassModel | None:
         """The model with its box regression; or, refitted without the photos of the mask `left_out`."""
-        components, gates, regressors = [], [], []
+        components, regressors = [], []
+        gates: list[Rigid] = []
         for number, problem in enumerate(self.problems):
             near = self.near[number]
             if left_out is not None:

@@ -1,4 +1,4 @@
-"""Hard negatives: high-scoring windows on backgrounds, on other classes, and loosely around the class itself."""
+"""Hard negatives: high-scoring windows on backgrounds, on other classes, and around the class itself."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -39,21 +39,27 @@ def mine(
     album: Album, models: Sequence[ClassModel], cold: bool, visit: Visit
 ) -> list[tuple[int, int, Examples]]:
     """The model, component and hardest negatives of one visit. `cold` models have no margin to go by yet."""
-    search, found = _search(album, models, visit), []
+    search, photo, found = _search(album, models, visit), visit.photo, []
     for pyramid in search.pyramids():
         for index, number, places in search.work(pyramid):
             model, component = models[index], models[index].components[number]
             most = _FEWEST_TAKEN + (places.stop - places.start) // _PLACES_FOR_ONE_MORE
-            for hits in scan(pyramid, model, number, places):
+            against_mirror = model.handed and len(photo.objects(model.label)) > 0
+            for hits in scan(
+                pyramid, replace(model, mirror=True) if against_mirror else model, number, places
+            ):
                 hard = np.flatnonzero(hits.scores > (-np.inf if cold else _MARGIN))
                 hard = hard[np.argsort(-hits.scores[hard], kind="stable")[: 200 * most]]
-                windows = pyramid.boxes(hits.places[hard], component.shape, component.extent)
-                hard = hard[is_background(boxes.clip(windows, *visit.photo.size), visit.photo, model.label)][
-                    :most
-                ]
-                if len(hard):
+                windows = boxes.clip(
+                    pyramid.boxes(hits.places[hard], component.shape, component.extent), *photo.size
+                )
+                if against_mirror and hits.mirrored:
+                    usable = boxes.iou(windows, photo.objects(model.label)).max(axis=1) > _IGNORED_OVERLAP
+                else:
+                    usable = is_background(windows, photo, model.label)
+                if len(hard := hard[usable][:most]):
                     cut = Examples.cut(
-                        pyramid, hits.places[hard], hits.mirrored, component.footprint, visit.photo.number
+                        pyramid, hits.places[hard], hits.mirrored, component.footprint, photo.number
                     )
                     found.append(
                         (index, number, replace(cut, scores=hits.scores[hard], choices=hits.choices[hard]))
@@ -64,10 +70,12 @@ def mine(
 def is_background(windows: Array, photo: Photo, label: str) -> Array:
     """Which (N, 4) windows are surely not the class: clear of its boxes, and of every ignored one."""
     ignored = photo.boxes[photo.ignore]
-    doubtful = (boxes.iou(windows, ignored) > _IGNORED_OVERLAP) | (
-        boxes.coverage(windows, ignored) > _INSIDE_IGNORED
+    doubtful = (
+        boxes.iou(windows, photo.objects(label)) > _OWN_OVERLAP,
+        boxes.iou(windows, ignored) > _IGNORED_OVERLAP,
+        boxes.coverage(windows, ignored) > _INSIDE_IGNORED,
     )
-    return ~doubtful.any(axis=1) & ~(boxes.iou(windows, photo.objects(label)) > _OWN_OVERLAP).any(axis=1)
+    return np.hstack(doubtful).sum(axis=1) == 0
 
 
 def sample_root_scores(album: Album, models: Sequence[ClassModel], visit: Visit) -> list[Array]:

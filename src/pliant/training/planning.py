@@ -1,4 +1,4 @@
-"""Defaults from the boxes alone: how many components, their shapes, the sizes to scan, how close objects get."""
+"""Defaults from the boxes alone: the components, the sizes to scan, how close objects get."""
 
 import math
 from collections.abc import Sequence
@@ -61,7 +61,7 @@ def log_aspects(objects: Array) -> Array:
 
 
 def aspect_groups(aspects: Array, count: int) -> Array:
-    """Group numbers, widest first: equal groups, or natural ones where equal ones leave shapes out of reach."""
+    """Group numbers, widest first: equal groups, or natural ones if those leave shapes out of reach."""
     groups = np.argsort(np.argsort(-aspects, kind="stable")) * count // len(aspects)
     if _reached(aspects, groups) < 0.9:
         natural = np.linspace(np.quantile(aspects, 0.98), np.quantile(aspects, 0.02), count)

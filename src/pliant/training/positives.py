@@ -19,9 +19,11 @@ _OVERLAP, _LEAST_OVERLAP = 0.7, 0.4
 _NEAR_OVERLAP, _NEAR_COUNT = 0.5, 3
 _SIZE_SLACK, _EDGE_SLACK = 1.2, 1.45
 _WINDOW = np.dtype(
-    [("view", "i8"), ("number", "i8"), ("mirrored", "?"), ("place", "i8"), ("box", "f8", 4)]
-    + [("overlap", "f8"), ("score", "f8"), ("choice", "i8")]
-)  # fmt: skip
+    [
+        *[("view", "i8"), ("number", "i8"), ("mirrored", "?"), ("place", "i8")],
+        *[("box", "f8", 4), ("overlap", "f8"), ("score", "f8"), ("choice", "i8")],
+    ]
+)
 
 
 @dataclass(frozen=True)
@@ -44,7 +46,7 @@ def place_object(
     phase: float,
     with_near: bool,
 ) -> tuple[Positive | None, list[Positive]]:
-    """The latent positive of one box, cut to its component's footprint, unless no template's shape comes near.
+    """The latent positive of one box, cut to its component's footprint; none if no shape comes near.
 
     `with_near` also returns the root cells of other windows that a detection of this box might have.
     """
@@ -88,25 +90,19 @@ def _tiles_near(view: View, box: Array, model: ClassModel, phase: float) -> list
     """The places whose windows may overlap the box well. One that the image cuts off may be larger."""
     cut_off = np.concatenate([box[:2] < 2, box[2:] > np.subtract(view.image_size, 2)]) & (view.angle == 0)
     size = float(boxes.sizes(box))
-    sides = [boxes.sizes(boxes.around(np.zeros(2), view.enclosing(one.extent))) for one in model.components]
-    smallest, largest = (
-        size / _SIZE_SLACK / max(sides),
-        size * (_EDGE_SLACK if cut_off.any() else _SIZE_SLACK) / min(sides),
-    )
+    sides = [math.sqrt(view.enclosing(one.extent).prod()) for one in model.components]
+    smallest = size / _SIZE_SLACK / max(sides)
+    largest = size * (_EDGE_SLACK if cut_off.any() else _SIZE_SLACK) / min(sides)
     reach = np.tile(boxes.sides(box) if view.angle == 0 else [size, size], 2) * np.where(cut_off, 0.5, 0.2)
-    span = np.tile(view.from_image(boxes.centres(box)), 2) + reach * [-1, -1, 1, 1]
-    tiles = []
-    for cell in cell_sizes(
-        smallest, largest, view.features.cell_size * 2**phase, view.features.levels_per_octave
-    ):
+    x1, y1, x2, y2 = np.tile(view.from_image(boxes.centres(box)), 2) + reach * [-1, -1, 1, 1]
+    features, tiles = view.features, []
+    for cell in cell_sizes(smallest, largest, features.cell_size * 2**phase, features.levels_per_octave):
         level = whole_level(view, cell)
-        left, top = (
-            min(max(math.floor(at / cell), 0), end - 1) for at, end in zip(span, (level.right, level.bottom))
-        )  # noqa: B905
-        right, bottom = (
-            min(math.ceil(span[2] / cell) + 1, level.right),
-            min(math.ceil(span[3] / cell) + 1, level.bottom),
+        bottom, right = (
+            min(math.ceil(y2 / cell) + 1, level.bottom),
+            min(math.ceil(x2 / cell) + 1, level.right),
         )
+        top, left = min(max(int(y1 / cell), 0), bottom - 1), min(max(int(x1 / cell), 0), right - 1)
         tiles.append(Tile(cell, top, left, bottom, right))
     return tiles
 

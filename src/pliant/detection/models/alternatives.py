@@ -74,7 +74,7 @@ class Alternatives(Component):
 
 @dataclass(frozen=True, eq=False)
 class Dictionary(Alternatives):
-    """`fine` is one template. `flows` (m, rows, columns, 2) lie in the span of `bases` (k, rows, columns, 2)."""
+    """`fine` is one template. Its m `flows` vary along the k `bases`; each is (rows, columns, 2)."""
 
     kind = "dictionary"
     flows: Array

@@ -50,7 +50,7 @@ class Component(ABC):
 
     @abstractmethod
     def describe(self, root: Array, fine: Array, choices: Array, out: Array) -> None:
-        """Write φ of (N, rows, columns, channels) crops of the footprint into the (N, `length`) rows of `out`."""
+        """Write φ of N crops of the footprint into the (N, `length`) rows of `out`."""
 
     @property
     @abstractmethod
@@ -61,7 +61,7 @@ class Component(ABC):
         """The component that scores `weights` · φ, plus the intercept of the block that φ fills."""
 
     def blocks(self, choices: Array) -> tuple[int, int, Array]:
-        """The length of φ's shared head, the number of blocks that its rest may fill, and each choice's block."""
+        """The length of φ's shared head, how many blocks its rest may fill, and each choice's."""
         return self.length, 1, np.zeros(len(choices), np.int64)
 
     @property

@@ -1,0 +1,127 @@
+import pickle
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import pliant
+from pliant import boxes
+
+COLUMNS = ("boxes", "labels", "scores", "confidences", "components", "mirrored", "deformations", "angles")
+
+
+@pytest.fixture(scope="module")
+def detector(demo_folder):
+    return pliant.load(demo_folder / "fish.pliant")
+
+
+@pytest.fixture(scope="module")
+def sample(demo_folder):
+    return next(one for one in pliant.load_dataset(demo_folder / "scenes" / "test") if len(one.boxes))
+
+
+def assert_same(first, second):
+    for name in COLUMNS:
+        np.testing.assert_array_equal(getattr(first, name), getattr(second, name))
+
+
+def test_every_way_of_calling_gives_the_same(detector, sample, tmp_path):
+    expected = detector.detect(sample.path, min_confidence=0, jobs=1)
+    picture = Image.open(sample.path)
+    detector.save(tmp_path / "again.pliant")
+    for other in (pliant.load(tmp_path / "again.pliant"), pickle.loads(pickle.dumps(detector))):
+        assert_same(other.detect(str(sample.path), min_confidence=0), expected)
+    with ThreadPoolExecutor(4) as pool:
+        for found in pool.map(
+            lambda x: detector.detect(x, min_confidence=0, jobs=3), [np.array(picture)] * 6
+        ):
+            assert_same(found, expected)
+    assert_same(detector.detect(picture, min_confidence=0), expected)
+
+
+def test_results_are_ordered_and_inside_the_image(detector, sample):
+    found = detector.detect(sample.path, min_confidence=0)
+    assert (np.diff(found.scores) <= 0).all()
+    assert (np.diff(found.confidences) <= 0).all()
+    np.testing.assert_array_equal(found.boxes, boxes.clip(found.boxes, *found.image_size))
+    assert_same(detector.detect(sample.path), found[found.confidences >= detector.min_confidence])
+    assert boxes.iou(found.boxes[:1], sample.boxes).max() > 0.5
+
+
+def test_exact_search_agrees_on_the_objects(detector, sample):
+    pruned, exact = detector.detect(sample.path), detector.detect(sample.path, exact=True)
+    # Not equal, because the windows that the gate stops would have had a small vote.
+    np.testing.assert_allclose(pruned.boxes, exact.boxes, atol=1)
+    np.testing.assert_allclose(pruned.confidences, exact.confidences, atol=0.05)
+
+
+def test_size_range_bounds_the_boxes(detector, sample):
+    sizes = boxes.sizes(detector.detect(sample.path, min_confidence=0, size_range=(30, 45)).boxes)
+    assert len(sizes)
+    assert 30 <= sizes.min() <= sizes.max() <= 45
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (3, 500), (500, 2), (20, 20), (200, 200)])
+def test_a_blank_or_tiny_image_still_has_a_best_candidate(detector, shape):
+    image = np.zeros((*shape, 3), np.uint8)
+    assert not len(detector.detect(image))
+    for exact in (False, True):
+        found = detector.detect(image, min_confidence=0, exact=exact)
+        assert len(found)
+        assert np.isfinite(found.scores).all()
+
+
+def test_a_large_photo_is_searched_at_its_own_scale(detector, sample, tmp_path):
+    small = Image.open(sample.path)
+    small.resize((small.width * 9, small.height * 9)).save(tmp_path / "large.jpg", quality=95)
+    found = detector.detect(tmp_path / "large.jpg", size_range=(400, None))
+    assert boxes.iou(found.boxes[:1] / 9, sample.boxes).max() > 0.5
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"classes": ["whale"]},
+        {"classes": []},
+        {"min_confidence": 2},
+        {"levels_per_octave": 0},
+        {"size_range": (50, 20)},
+        {"size_range": (0, None)},
+        {"size_range": 5},
+        {"rotate": -1},
+        {"jobs": 0},
+    ],
+)
+def test_bad_options_are_refused(detector, sample, options):
+    with pytest.raises(pliant.PliantError):
+        detector.detect(sample.path, **options)
+
+
+def test_an_endless_search_is_refused(detector):
+    with pytest.raises(pliant.PliantError, match="raise the smallest size"):
+        detector.detect(np.zeros((4000, 4000, 3), np.uint8), size_range=(4, None))
+
+
+def test_a_damaged_model_is_named(demo_folder, tmp_path):
+    for name in ("cut.pliant", "cut.mat"):
+        (tmp_path / name).write_bytes((demo_folder / "fish.pliant").read_bytes()[:5000])
+        with pytest.raises(pliant.PliantError, match=f"{name}: is damaged"):
+            pliant.load(tmp_path / name)
+
+
+@pytest.mark.parametrize("method", ["roots", "dictionary", "unshared", "dpm"])
+def test_files_of_format_version_1_open_and_find_their_object(method):
+    folder = Path(__file__).parent / "version_1"
+    found = pliant.load(folder / f"{method}.pliant").detect(folder / "scene.png")
+    assert found.labels.tolist() == ["arrow"]
+    assert boxes.iou(found.boxes, np.loadtxt(folder / "box.txt", ndmin=2))[0, 0] > 0.7
+
+
+def test_an_imported_voc_release5_model_finds_bicycles(shared_data):
+    samples = [
+        one for one in pliant.load_dataset(shared_data / "voc2007-bicycle", "test") if "bicycle" in one.labels
+    ]
+    imported = pliant.load(shared_data / "voc-release5" / "bicycle_final.mat")
+    assert pliant.evaluate(imported, pliant.Dataset(samples[:30])).mean_ap > 0.55

@@ -1,0 +1,178 @@
+"""The fast scorers against the formulas, on random templates."""
+
+import numpy as np
+import pytest
+from scipy.ndimage import gaussian_filter
+
+from pliant import boxes
+from pliant.deformation.flow import warp
+from pliant.detection import pyramid as pyramids
+from pliant.detection import spectral
+from pliant.detection.class_model import ClassModel
+from pliant.detection.continuous import continuous_gains
+from pliant.detection.correlation import Filters, Windows, flat_cells
+from pliant.detection.locating import CANDIDATE
+from pliant.detection.models import Dictionary, Parts, Rigid, Unshared
+from pliant.detection.pyramid import Pyramid, whole_level
+from pliant.detection.scanning import Search, Settings
+from pliant.detection.suppression import suppress
+from pliant.detection.view import View
+from pliant.features import get_features
+from pliant.training.examples import Examples
+
+HOG = get_features("hog")
+KINDS = ["rigid", "dictionary", "unshared", "parts"]
+
+
+def random_component(rng, kind, rows=3, columns=4):
+    def weights(*shape):
+        return rng.normal(0, 0.1, shape).astype(np.float32)
+
+    count, fine = 1 if kind in ("rigid", "parts") else 7, (2 * rows, 2 * columns)
+    common = HOG, weights(rows, columns, 32), weights(count), np.array([columns, rows], float)
+    if kind == "dictionary":
+        return Dictionary(*common, weights(*fine, 32), 10 * weights(count, *fine, 2), weights(2, *fine, 2))
+    if kind == "unshared":
+        return Unshared(*common, weights(count, *fine, 32))
+    if kind == "parts":
+        costs = np.abs(weights(3, 4)) * np.float32([0.1, -0.3, 0.2, 0.3])
+        return Parts(*common, weights(3, 3, 3, 32), np.array([[0, 0], [5, 1], [2, 3]]), costs)
+    return Rigid(*common)
+
+
+def literal_score(component, root, fine):
+    """`fine` has a margin of 4 cells."""
+    score, inner = np.vdot(component.root, root), fine[4:-4, 4:-4]
+    if isinstance(component, Dictionary):
+        return score + max(
+            component.biases + [np.vdot(component.fine, warp(inner, f)) for f in component.flows]
+        )
+    if isinstance(component, Unshared):
+        return score + max(component.biases + [np.vdot(one, inner) for one in component.fine])
+    if isinstance(component, Parts):
+        for part, (x, y), cost in zip(component.parts, component.anchors, component.costs, strict=True):
+            score += max(
+                np.vdot(part, fine[y + dy + 4 :, x + dx + 4 :][:3, :3]) - cost @ [dx * dx, dx, dy * dy, dy]
+                for dx in range(-4, 5)
+                for dy in range(-4, 5)
+            )
+    return score + component.biases[0]
+
+
+def random_view(rng, height=48, width=64):
+    image = gaussian_filter(rng.normal(128, 200, (height, width, 3)), (1, 1, 0)).clip(0, 255).astype(np.uint8)
+    return View.of(image, HOG, 4)
+
+
+def padded_level(view, cell, margin):
+    width, height = view.size
+    cells = view.sample((0, 0, width, height), height // cell, width // cell)
+    level = np.tile(HOG.padding, (cells.shape[0] + 2 * margin, cells.shape[1] + 2 * margin, 1))
+    level[margin:-margin, margin:-margin] = cells
+    return level
+
+
+@pytest.mark.parametrize("count", [1, 2, 3, 5, 12])
+@pytest.mark.parametrize("channels", [3, 32, 40])
+def test_correlation_is_a_dot_product(rng, count, channels):
+    grid, filters = rng.normal(size=(9, 11, channels)), rng.normal(size=(count, 4, 3, channels))
+    flat = flat_cells(grid.size)
+    flat[: grid.size] = grid.ravel()
+    corners = [(5, 8), *zip(rng.integers(0, 6, 12), rng.integers(0, 9, 12), strict=True)]
+    windows = Windows(flat, channels, np.array([y * 11 + x for y, x in corners]), np.full(13, 11))
+    expected = [[np.vdot(one, grid[y : y + 4, x : x + 3]) for y, x in corners] for one in filters]
+    np.testing.assert_allclose(windows.correlate(Filters(filters)), expected, atol=1e-3)
+
+
+@pytest.mark.parametrize("mirrored", [False, True])
+@pytest.mark.parametrize("kind", KINDS)
+def test_scores_equal_the_formula_at_every_place(rng, kind, mirrored):
+    view, component = random_view(rng), random_component(rng, kind)
+    pyramid = Pyramid(view, [whole_level(view, 8)], component.footprint)
+    scores, choices = component.score(pyramid.placements(slice(None), (3, 4)), mirrored)
+    roots, fines = padded_level(view, 8, 2), padded_level(view, 4, 8)
+    turn = HOG.mirror if mirrored else np.asarray
+    expected = [
+        literal_score(
+            component, turn(roots[y + 1 :, x:][:3, :4]), turn(fines[2 * y + 2 :, 2 * x :][:14, :16])
+        )
+        for y, x in np.ndindex(7, 9)
+    ]
+    np.testing.assert_allclose(scores, expected, atol=1e-4)
+
+    # The windows that training keeps score the same, but for their rounding to bytes.
+    kept = Examples.cut(pyramid, np.arange(len(pyramid)), mirrored, component.footprint, 0).scored_by(
+        component
+    )
+    np.testing.assert_allclose(kept.scores, scores, atol=0.03)
+    assert np.mean(kept.choices == choices) > 0.8
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_the_score_is_the_weights_times_phi(rng, kind):
+    view, component = random_view(rng), random_component(rng, kind)
+    head, count, _ = component.blocks(np.zeros(1, int))
+    weights = rng.normal(0, 0.1, head + count * (component.length - head)).astype(np.float32)
+    component = component.with_weights(weights, np.full(count, 0.5, np.float32))
+    pyramid = Pyramid(view, [whole_level(view, 8)], component.footprint)
+    examples = Examples.cut(pyramid, np.arange(20), False, component.footprint, 0).scored_by(component)
+    rows = np.empty((20, component.length), np.float32)
+    for chunk, root, fine in examples.crops():
+        component.describe(root, fine, examples.choices[chunk], rows[chunk])
+    own = weights[head:].reshape(count, component.length - head)[component.blocks(examples.choices)[2]]
+    expected = rows[:, :head] @ weights[:head] + (rows[:, head:] * own).sum(axis=1) + 0.5
+    np.testing.assert_allclose(examples.scores, expected, atol=1e-3)
+
+
+@pytest.mark.parametrize("mirror", [False, True])
+def test_spectral_scoring_equals_direct_scoring(rng, mirror):
+    components = (random_component(rng, "dictionary", 5, 8), random_component(rng, "unshared", 9, 4))
+    model = ClassModel("thing", components, mirror, (40, 400), (1, 0), 1)
+    view = random_view(rng, 200, 290)
+    pyramid = Pyramid(view, [whole_level(view, cell) for cell in (6, 8, 16)], model.footprint)
+    places = pyramid.between(8, 16)
+    responses = iter(spectral.fine_responses(pyramid, model, places))
+    for component in components:
+        for templates in (component.deformed(), HOG.mirror(component.deformed()))[: 1 + mirror]:
+            direct = pyramid.placements(places, component.shape).fine.correlate(Filters(templates))
+            np.testing.assert_allclose(next(responses), direct, atol=1e-4)
+
+
+def test_cutting_a_pyramid_into_pieces_keeps_every_window(rng, monkeypatch):
+    component = random_component(rng, "dictionary")
+    component.biases[:] = 100  # every window is a candidate
+    model, view = ClassModel("thing", (component,), True, (28, 56), (1, 0), 1), random_view(rng, 160, 208)
+
+    def candidates():
+        found = Search(view, [model], Settings(1, exact=True)).candidates(jobs=2)[0]
+        return found[np.lexsort([found["mirrored"], *found["box"].T])]
+
+    whole = candidates()
+    monkeypatch.setattr(pyramids, "_TILE_SIDE", 7)
+    monkeypatch.setattr(pyramids, "_PLACES_AT_ONCE", 100)
+    np.testing.assert_array_equal(candidates()["box"], whole["box"])
+    # The outermost pixels of a piece have no gradient, which touches the norms of its edge cells.
+    np.testing.assert_allclose(candidates()["score"], whole["score"], atol=whole["score"].std() / 4)
+
+
+def test_continuous_search_finds_a_flow_between_the_dictionarys(rng):
+    template = gaussian_filter(rng.normal(size=(6, 8, 32)), (1, 1, 0)).astype(np.float32)
+    shift = np.zeros((1, 6, 8, 2), np.float32)
+    shift[..., 0] = 1 / np.sqrt(48)
+    flows = np.concatenate([-2 * np.sqrt(48) * shift, 2 * np.sqrt(48) * shift])
+    component = Dictionary(HOG, np.zeros((3, 4, 32)), np.zeros(2), np.array([4, 3]), template, flows, shift)
+    window = Windows(template.ravel(), 32, np.array([0]), np.array([8]))
+    gain = continuous_gains(component, window, np.array([1]), mirrored=False)[0]
+    assert np.isclose(gain, np.vdot(template, template - warp(template, flows[1])), rtol=1e-4)
+
+
+@pytest.mark.parametrize("overlap", [0.3, 0.5, 0.7])
+def test_suppression_equals_the_greedy_rule(rng, overlap):
+    candidates = np.zeros(300, CANDIDATE)
+    candidates["box"] = boxes.around(rng.uniform(0, 300, (300, 2)), rng.uniform(10, 90, (300, 2)))
+    candidates["score"] = rng.random(300)
+    kept = []
+    for index in np.argsort(-candidates["score"]):
+        if not (boxes.coverage(candidates["box"][[index]], candidates["box"][kept]) > overlap).any():
+            kept.append(index)
+    np.testing.assert_array_equal(suppress(candidates, overlap), candidates[kept])

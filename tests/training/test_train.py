@@ -1,0 +1,151 @@
+import logging
+
+import numpy as np
+import pytest
+
+import pliant
+from pliant import boxes
+from pliant.training.mining import is_background
+from pliant.training.photos import survey
+
+LEFT, RIGHT = ("arrow", False, "black"), ("arrow", True, "black")
+
+
+def saved(detector, folder):
+    detector.save(folder / "model.pliant")
+    return (folder / "model.pliant").read_bytes()
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"method": "roots"},
+        {"method": "many-roots", "flows": 2},
+        {"method": "unshared"},
+        {"method": "dpm"},
+        {"basis": "shared", "flow_source": "mrf", "relearn_flows": True},
+        {"basis": "common", "features": "hog", "box_regression": False},
+    ],
+    ids=str,
+)
+def test_every_method_learns_saves_and_detects(arrows, tmp_path, options):
+    saved(pliant.train(arrows(8), **options), tmp_path)
+    assert pliant.evaluate(pliant.load(tmp_path / "model.pliant"), arrows(8)).mean_ap > 0.85
+
+
+def test_the_model_depends_on_the_seed_and_not_on_the_threads(arrows, tmp_path):
+    data = arrows(8)
+    one, three, other = (
+        saved(pliant.train(data, seed=s, jobs=j), tmp_path) for s, j in ((0, 1), (0, 3), (1, 1))
+    )
+    assert one == three != other
+
+
+def test_an_interrupted_training_resumes_to_the_same_model(arrows, tmp_path):
+    data, checkpoint, stages = arrows(6), tmp_path / "run.checkpoint", []
+
+    def interrupt(stage, done, total):
+        if stage.startswith("model 2"):
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        pliant.train(data, checkpoint=checkpoint, progress=interrupt)
+    resumed = pliant.train(data, checkpoint=checkpoint, progress=lambda stage, *_: stages.append(stage))
+    assert not any(stage.startswith("roots") for stage in stages)
+    assert not checkpoint.exists()
+    assert saved(resumed, tmp_path) == saved(pliant.train(data), tmp_path)
+
+
+def test_a_left_arrow_is_not_found_as_a_right_one(arrows):
+    detector = pliant.train(arrows(10))
+    assert not detector.models[0].mirror
+    assert all(len(detector.detect(one.path)) == 1 for one in arrows(5))
+    assert not any(len(detector.detect(one.path)) for one in arrows(5, kinds=[RIGHT]))
+
+
+def test_a_class_seen_both_ways_shares_its_mirror(arrows):
+    detector = pliant.train(arrows(10, kinds=[LEFT, RIGHT]))
+    left, right = (detector.detect(one.path) for one in arrows(2, kinds=[LEFT, RIGHT]))
+    assert left.mirrored[0] != right.mirrored[0]
+
+
+def test_look_alikes_do_not_both_claim_an_object(arrows):
+    kinds = [("red", False, "darkred"), ("blue", False, "darkblue")]
+    detector = pliant.train(arrows(16, kinds=kinds))
+    for one in arrows(6, kinds=kinds):
+        assert detector.detect(one.path).labels.tolist() == one.labels.tolist()
+        every, narrowed = (detector.detect(one.path, classes=c, min_confidence=0) for c in (None, ["red"]))
+        np.testing.assert_allclose(narrowed.scores, every.scores[every.labels == "red"])
+
+
+def test_turned_objects_are_found_with_their_angle(arrows):
+    detector = pliant.train(arrows(10))
+    for turn in (-45, 30):
+        (one,) = arrows(1, turn=turn)
+        found = detector.detect(one.path, rotate=60)
+        assert abs(found.angles[0] - turn) < 10
+        assert boxes.iou(found.boxes[:1], one.boxes)[0, 0] > 0.5
+
+
+@pytest.mark.parametrize(
+    "shape",
+    [{"size": (17, 14), "canvas": (64, 48)}, {"size": (144, 12)}, {"size": (159, 119)}],
+    ids=["tiny", "12:1", "fills the frame"],
+)
+def test_five_examples_of_any_shape_are_enough(arrows, shape):
+    assert pliant.evaluate(pliant.train(arrows(5, **shape)), arrows(6, **shape)).mean_ap > 0.8
+
+
+def test_one_example_trains_without_an_estimate(arrows):
+    detector, (other,) = pliant.train(arrows(1)), arrows(1)
+    assert detector.models[0].estimate is None
+    assert boxes.iou(detector.detect(other.path, min_confidence=0).boxes[:1], other.boxes)[0, 0] > 0.5
+
+
+def test_bad_files_and_odd_boxes_are_skipped_and_named(arrows, caplog):
+    good, (cut, empty, sliver) = arrows(6), arrows(3)
+    cut.path.write_bytes(cut.path.read_bytes()[:3000])
+    odd = [cut, pliant.Sample(empty.path, [[5, 5, 5, 9]], ["arrow"])]
+    odd.append(pliant.Sample(sliver.path, [*sliver.boxes, [0, 0, 2, 110]], ["arrow"] * 2))
+    with caplog.at_level(logging.WARNING, "pliant"):
+        detector = pliant.train([*good, *odd])
+    assert cut.path.name in caplog.text
+    assert empty.path.name in caplog.text
+    assert pliant.evaluate(detector, arrows(4)).mean_ap > 0.8
+
+
+def test_ignored_boxes_are_never_background(arrows):
+    path = arrows(1)[0].path
+    sample = pliant.Sample(
+        path, [[0, 0, 40, 40], [60, 0, 160, 100]], ["arrow", "arrow"], ignore=[False, True]
+    )
+    windows = np.array([[2, 2, 42, 42], [80, 20, 100, 40], [50, 0, 150, 100], [30, 30, 55, 70]])
+    assert is_background(windows, survey([sample], 1, None)[0], "arrow").tolist() == [
+        False,
+        False,
+        False,
+        True,
+    ]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"method": "cnn"},
+        {"features": "no such features"},
+        {"classes": ["cat"]},
+        {"flows": 0},
+        {"cost": -1},
+        {"basis": "no"},
+    ],
+    ids=str,
+)
+def test_bad_options_are_refused(arrows, options):
+    with pytest.raises(pliant.PliantError):
+        pliant.train(arrows(2), **options)
+
+
+def test_real_faces(shared_data):
+    detector = pliant.train(pliant.load_dataset(shared_data / "dlib-faces" / "training.xml"))
+    test = pliant.load_dataset(shared_data / "dlib-faces" / "testing.xml")
+    assert pliant.evaluate(detector, test).mean_ap > 0.95
