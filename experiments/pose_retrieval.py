@@ -41,12 +41,15 @@ def main():
     parser.add_argument("--split", default="test")
     parser.add_argument("--classes", default="horse,cat,car")
     parser.add_argument("--distances", default=",".join(DISTANCES))
+    parser.add_argument("--features", default="hog")
     parser.add_argument("--jobs", type=int)
     options = parser.parse_args()
     names = options.distances.split(",")
 
     def scores(images, boxes, poses):
-        matrices = pliant.distance_matrices(images, boxes, distances=names, jobs=options.jobs)
+        matrices = pliant.distance_matrices(
+            images, boxes, distances=names, features=options.features, jobs=options.jobs
+        )
         return [100 * retrieval_ap(matrices[name], poses) for name in names]
 
     data = pliant.load_dataset(options.voc, options.split)

@@ -97,7 +97,7 @@ def test_each_image_is_prepared_once(folder):
     prepared = []
 
     class Counting(Hog):
-        def prepare(self, pixels):
+        def prepare(self, pixels, keep=True):
             prepared.append(pixels)
             return super().prepare(pixels)
 

@@ -73,6 +73,7 @@ def align(
     check_choice("solver", solver, SOLVERS)
     smoothness, kind = check_smoothness(smoothness), get_features(features or "hog")
     pixels = read_image(source), read_image(target)
+    kind = kind.fitted(pixels)
     first, second = (
         View(rgb, checked_box(box, (rgb.shape[1], rgb.shape[0]), name), kind)
         for name, rgb, box in zip(("source", "target"), pixels, (source_box, target_box), strict=True)

@@ -13,7 +13,8 @@ if TYPE_CHECKING:
     from PIL.Image import Image
 
 FeaturesOption = Annotated[
-    str | None, typer.Option("--features", metavar="F", help="hog (default) or colour.")
+    str | None,
+    typer.Option("--features", metavar="F", help="hog (default), colour, or a pretrained backbone."),
 ]
 
 

@@ -103,7 +103,7 @@ def _describe_image(
         pixels, _, reduction = read_reduced(image, spare)
     except PliantError as error:
         return ImageError(f"{name}: {error}") if name not in str(error) else error
-    prepared = features.prepare(pixels)
+    prepared = features.prepare(pixels, keep=False)
     return [{**describe(prepared, box / reduction), "boxes": box} for box in boxes]
 
 

@@ -7,7 +7,7 @@ from pliant.arrays import Array
 from pliant.errors import OptionError
 from pliant.features import Features, get_features
 from pliant.images import ImageLike
-from pliant.parallel import Jobs
+from pliant.parallel import Jobs, thread_count
 from pliant.progress import Progress
 from pliant.retrieval.crops import Boxes, describe_crops, listed
 from pliant.retrieval.exemplar import ExemplarDistance
@@ -58,7 +58,7 @@ def distance_matrices(
         raise OptionError(
             f"{len(pictures)} crops are over a matrix's limit of {MAX_MATRIX_CROPS}: use an index"
         )
-    kind, matrices = get_features(features or "hog"), {}
+    kind, matrices = get_features(features or "hog").fitted(pictures, thread_count(jobs)), {}
     for family in _FAMILIES:
         if names := [name for name in family.names if name in wanted]:
             measure = family.of(kind)

@@ -14,7 +14,7 @@ from pliant.datasets.survey import survey_folder
 from pliant.errors import DatasetError, OptionError, PliantError
 from pliant.features import Features, get_features
 from pliant.images import ImageLike, find_images, is_image_name
-from pliant.parallel import Jobs
+from pliant.parallel import Jobs, thread_count
 from pliant.progress import Progress
 from pliant.retrieval.crops import Boxes, describe_crops, is_path, listed
 from pliant.retrieval.index import Index
@@ -59,8 +59,8 @@ def build_index(
     def skip(error: PliantError) -> None:
         log.warning("skipped %s", error)
 
-    distance = PoseDistance.of(get_features(features or "hog"))
     images, wanted, labels = zip(*crops, strict=True)
+    distance = PoseDistance.of(get_features(features or "hog").fitted(images, thread_count(jobs)))
     described, kept = describe_crops(
         distance.describe,
         distance.features,

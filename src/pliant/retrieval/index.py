@@ -91,9 +91,10 @@ class Index:
         """Write the index atomically. It finds its images again if they stay put, or move along with it."""
         folder = Path(os.path.realpath(Path(path).parent))
         names = {image: _relative(image, folder) for image in set(self.paths) if image}
+        features, whitening = self.distance.features, self.distance.whitening
         content = {
-            "features": self.distance.features.state(),
-            "whitening": self.distance.whitening.state(),
+            "features": features.state(),
+            "whitening": None if whitening is features.whitening else whitening.state(),
             "settings": asdict(self.distance.settings),
             "folder": str(folder),
             "paths": [image and names[image] for image in self.paths],
@@ -117,7 +118,8 @@ def _relative(image: Path, folder: Path) -> str:
 
 def _restore(folder: Path, content: dict[str, Any]) -> Index:
     features, settings = restore_features(content["features"]), Settings(**content["settings"])
-    whitening, names, crops = Whitening(**content["whitening"]), content["paths"], content["crops"]
+    whitening = Whitening(**content["whitening"]) if content["whitening"] else features.whitening
+    names, crops = content["paths"], content["crops"]
     # Kernels trust these shapes.
     count, cells, padded, channels = (
         len(names),

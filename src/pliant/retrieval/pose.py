@@ -132,7 +132,8 @@ class PoseDistance:
 @lru_cache(maxsize=4)
 def _nearby(whitening: Whitening) -> Whitening:
     """Statistics of near cells only: they rank as well, and are small enough for every index to carry."""
-    full = len(whitening.covariances) - 1
-    radius = min(_WHITENING_RADIUS, full)
+    full, radius = len(whitening.covariances) - 1, _WHITENING_RADIUS
+    if full <= radius:
+        return whitening
     near = whitening.covariances[: radius + 1, full - radius : full + radius + 1]
     return Whitening(whitening.mean, near.astype(np.float16), whitening.ridge)
