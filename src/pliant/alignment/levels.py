@@ -38,6 +38,24 @@ def chosen_costs(costs: Array, flow: Array) -> float:
 
 
 @dataclass(frozen=True)
+class Level:
+    """Two grids, their cells, and the padded costs between them. `target` and `inside` have a margin."""
+
+    source_grid: Grid
+    target_grid: Grid
+    source: Array
+    target: Array
+    inside: Array
+    costs: Array
+
+    @property
+    def strengths(self) -> Array:
+        """Each source cell's share of the features' energy."""
+        energies = np.square(self.source).sum(axis=-1) + 1e-6
+        return energies / energies.sum()
+
+
+@dataclass(frozen=True)
 class Mapping:
     """Cell (y, x) of `source` goes to that of `target`, moved by `flow[y, x]` cells."""
 
@@ -50,9 +68,9 @@ class Mapping:
         cells = (points - self.source.middle) / self.source.step + self.source.interpolate(self.flow, points)
         return self.target.middle + cells * self.target.step
 
-    def straightened(self, weights: Array) -> "Mapping":
+    def straightened(self, shares: Array) -> "Mapping":
         """The same mapping, with the flow's weighted mean shift and stretch moved into the target grid."""
-        places, shares = self.source.offsets(), (weights + 1e-6) / (weights + 1e-6).sum()
+        places = self.source.offsets()
         mean_place, mean_move = np.tensordot(shares, places), np.tensordot(shares, self.flow)
         spread = places - mean_place
         stretch = (np.tensordot(shares, spread * self.flow) / np.tensordot(shares, spread**2)).clip(-0.4, 0.6)
@@ -74,14 +92,14 @@ def smoothed(field: Array, cells: float) -> Array:
     return gaussian_filter(field, (cells, cells, 0), output=np.float64, mode="nearest")
 
 
-def between_cells(source: Array, target: Array, inside: Array, flow: Array) -> Array:
+def between_cells(level: Level, flow: Array) -> Array:
     """Refine an integer flow to fractions of a cell, by local least squares on the features."""
-    reach = (len(target) - len(source)) // 2
+    source, target, reach = level.source, level.target, level.costs.shape[2] // 2
     flow = smoothed(flow, 1.0)
     for _ in range(3):
         at = flow + reach
         error = source - warp(target, at)
-        seen = warp(inside[..., None], at)
+        seen = warp(level.inside[..., None], at)
         slopes = [warp(target, at + half) - warp(target, at - half) for half in np.eye(2) / 2]
         pull = np.stack([(slope * error).sum(axis=-1) for slope in slopes], axis=-1) * seen
         stiffness = np.stack([np.square(slope).sum(axis=-1) for slope in slopes], axis=-1) * seen + 1e-3

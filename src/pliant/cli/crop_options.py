@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 FeaturesOption = Annotated[
     str | None,
-    typer.Option("--features", metavar="F", help="hog (default), colour, or a pretrained backbone."),
+    typer.Option("--features", metavar="F", help="hog (default), colour, or a backbone."),
 ]
 
 

@@ -46,7 +46,6 @@ def _sweep(costs: Array, messages: Array, steps: Array, scratch: Array, share: f
     rows, columns, side, stride = costs.shape
     size, flat = side * stride, costs.reshape(-1)
     smoothness = steps[1]
-    outgoing = 2 * size  # `scratch` holds the input of both messages, and then the output of one
     bound = 0.0
     for i in range(rows):
         y = i if step > 0 else rows - 1 - i
@@ -60,34 +59,42 @@ def _sweep(costs: Array, messages: Array, steps: Array, scratch: Array, share: f
                 belief = (load(flat, (y * columns + x) * size + k, LANES) + across + down + received) * share
                 store(scratch, k, belief - across)
                 store(scratch, size + k, belief - down)
-            for start, edge, is_last in ((0, sideways, j == columns - 1), (size, vertical, i == rows - 1)):
-                if is_last:
+            # Along dx, and forward along dy. Both messages at once share their loads of `steps`.
+            for lane in range(0, stride, LANES):
+                first = load(steps, lane, LANES)
+                across = down = first + np.inf
+                for at in range(0, size, stride):
+                    across = minimum(across + smoothness, first + scratch[np.uint64(at)])
+                    down = minimum(down + smoothness, first + scratch[np.uint64(size + at)])
+                    for k in range(1, side, 2):
+                        odd, even = (
+                            load(steps, k * stride + lane, LANES),
+                            load(steps, (k + 1) * stride + lane, LANES),
+                        )
+                        here, there = scratch[np.uint64(at + k)], scratch[np.uint64(at + k + 1)]
+                        across = minimum(across, minimum(odd + here, even + there))
+                        here, there = scratch[np.uint64(size + at + k)], scratch[np.uint64(size + at + k + 1)]
+                        down = minimum(down, minimum(odd + here, even + there))
+                    store(scratch, 2 * size + at + lane, across)
+                    store(scratch, 3 * size + at + lane, down)
+            for start, edge, is_last in (
+                (2 * size, sideways, j == columns - 1),
+                (3 * size, vertical, i == rows - 1),
+            ):
+                if is_last:  # The chain ends here, and adds its least energy.
                     least = scratch[start]
-                    for row in range(side):
+                    for at in range(start, start + size, stride):
                         for k in range(side):
-                            least = min(least, scratch[np.uint64(start + row * stride + k)])
+                            least = min(least, scratch[np.uint64(at + k)])
                     bound += least
                     continue
-                for lane in range(0, stride, LANES):
-                    running = load(steps, lane, LANES) + scratch[start]
-                    for row in range(side):
-                        at = start + row * stride
-                        spread = load(steps, lane, LANES) + scratch[np.uint64(at)]
-                        for k in range(1, side, 2):
-                            even = (
-                                load(steps, (k + 1) * stride + lane, LANES) + scratch[np.uint64(at + k + 1)]
-                            )
-                            odd = load(steps, k * stride + lane, LANES) + scratch[np.uint64(at + k)]
-                            spread = minimum(spread, minimum(odd, even))
-                        running = minimum(running + smoothness, spread)
-                        store(scratch, outgoing + row * stride + lane, running)
-                # Taking any one entry off keeps the message small. This one is already final.
-                offset = scratch[outgoing + size - stride + side // 2]
+                # Backward along dy. Taking any one entry off keeps the message small; this one is final.
+                offset = scratch[start + size - stride + side // 2]
                 bound += offset
                 for lane in range(0, stride, LANES):
-                    running = load(scratch, outgoing + size - stride + lane, LANES)
+                    running = load(scratch, start + size - stride + lane, LANES)
                     for k in range(size - stride + lane, -1, -stride):
-                        running = minimum(running + smoothness, load(scratch, outgoing + k, LANES))
+                        running = minimum(running + smoothness, load(scratch, start + k, LANES))
                         store(messages, edge * size + k, running - offset)
     return bound
 
@@ -142,7 +149,7 @@ def propagate(costs: Array, smoothness: float, shares: Array, unread: int) -> tu
     """
     rows, columns, side, stride = costs.shape
     messages = _aligned_zeros((2 * rows * columns + rows + columns) * side * stride)
-    scratch = _aligned_zeros(3 * side * stride)
+    scratch = _aligned_zeros(4 * side * stride)  # the inputs of a cell's two messages, then their outputs
     steps = _aligned_zeros((side + 1) * stride)
     for start in range(side):
         for end in range(stride):
