@@ -2,6 +2,7 @@ import logging
 
 import numpy as np
 import pytest
+from PIL import Image
 
 import pliant
 from pliant import boxes
@@ -149,3 +150,16 @@ def test_real_faces(shared_data):
     detector = pliant.train(pliant.load_dataset(shared_data / "dlib-faces" / "training.xml"))
     test = pliant.load_dataset(shared_data / "dlib-faces" / "testing.xml")
     assert pliant.evaluate(detector, test).mean_ap > 0.95
+
+
+def test_forgotten_boxes_do_not_spoil_the_model(arrows, tmp_path):
+    halves, samples = list(arrows(24)), []
+    for number, (left, right) in enumerate(zip(halves[::2], halves[1::2], strict=True)):
+        path = tmp_path / f"pair{number}.png"
+        Image.fromarray(np.hstack([Image.open(left.path), Image.open(right.path)])).save(path)
+        both = np.concatenate([left.boxes, right.boxes + np.array([160, 0, 160, 0])])
+        labelled = both[: 1 if number % 3 else 2]
+        samples.append(pliant.Sample(path, labelled, ["arrow"] * len(labelled)))
+    result = pliant.evaluate(pliant.train(samples), arrows(12))
+    assert result.mean_ap > 0.95
+    assert result.recall > 0.9

@@ -19,6 +19,7 @@ COMMANDS: list[str] = [
     "detect",
     "evaluate",
     "inspect",
+    "basis",
     "align",
     "index",
     "search",

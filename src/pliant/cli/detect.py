@@ -47,6 +47,7 @@ def detect(
     rotate: searching.RotateOption = None,
     levels_per_octave: searching.LevelsOption = None,
     exact: searching.ExactOption = False,
+    continuous: searching.ContinuousOption = False,
     device: searching.DeviceOption = "cpu",
     jobs: common.JobsOption = None,
     scheduler: common.SchedulerOption = None,
@@ -56,7 +57,7 @@ def detect(
     from pliant.batch import detect_batch
 
     options = searching.options(
-        classes, min_confidence, min_size, max_size, rotate, levels_per_octave, exact, device
+        classes, min_confidence, min_size, max_size, rotate, levels_per_octave, exact, continuous, device
     )
     streamed = output is None and format is not None
     if streamed and as_json:

@@ -29,6 +29,7 @@ def evaluate(
     rotate: searching.RotateOption = None,
     levels_per_octave: searching.LevelsOption = None,
     exact: searching.ExactOption = False,
+    continuous: searching.ContinuousOption = False,
     device: searching.DeviceOption = "cpu",
     jobs: common.JobsOption = None,
     scheduler: common.SchedulerOption = None,
@@ -36,7 +37,7 @@ def evaluate(
 ) -> None:
     """Measure a model's average precision on labelled images."""
     options = searching.options(
-        classes, min_confidence, min_size, max_size, rotate, levels_per_octave, exact, device
+        classes, min_confidence, min_size, max_size, rotate, levels_per_octave, exact, continuous, device
     )
     if report:
         common.check_output(report, ".html", ".htm")

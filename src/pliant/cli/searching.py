@@ -28,6 +28,9 @@ DeviceOption = Annotated[
     str, typer.Option(metavar="cpu|cuda", help="cuda uses a GPU, through the deep extra.")
 ]
 ExactOption = Annotated[bool, typer.Option("--exact", help="Score every position in full. Slower.")]
+ContinuousOption = Annotated[
+    bool, typer.Option("--continuous", help="Refine each flow between those of the dictionary. Slower.")
+]
 
 
 def size_range(min_size: float | None, max_size: float | None) -> Any:
@@ -45,6 +48,7 @@ def options(
     rotate: float | None,
     levels_per_octave: int | None,
     exact: bool,
+    continuous: bool,
     device: str,
 ) -> dict[str, Any]:
     """Keyword arguments of `Detector.detect`."""
@@ -55,5 +59,6 @@ def options(
         "rotate": rotate,
         "levels_per_octave": levels_per_octave,
         "exact": exact,
+        "continuous": continuous,
         "device": device,
     }

@@ -48,6 +48,18 @@ def train(
         int | None, typer.Option(min=1, metavar="M", help=f"Deformations for each component. {_FROM_DATA}")
     ] = None,
     bases: Annotated[int, typer.Option(min=1, metavar="K", help="Flow bases for each component.")] = 5,
+    basis: Annotated[
+        str, typer.Option(metavar="own|shared|common|FILE", help="Whose flows the bases come from.")
+    ] = "own",
+    flow_source: Annotated[
+        str, typer.Option(metavar="blocks|mrf", help="How flows are estimated.")
+    ] = "blocks",
+    relearn_flows: Annotated[
+        bool, typer.Option("--relearn-flows", help="Build the dictionary again from the trained template.")
+    ] = False,
+    enlarge: Annotated[
+        bool, typer.Option(help="Enlarge images for objects smaller than the template.")
+    ] = True,
     cost: Annotated[float | None, typer.Option(metavar="C", help=f"The SVM's C. {_FROM_DATA}")] = None,
     box_regression: Annotated[bool, typer.Option(help="Learn to adjust the boxes.")] = True,
     cache_mb: Annotated[int, typer.Option(min=1, metavar="MB", help="Memory for hard negatives.")] = 600,
@@ -78,6 +90,10 @@ def train(
             components=components,
             flows=flows,
             bases=bases,
+            basis=basis,
+            flow_source=flow_source,
+            relearn_flows=relearn_flows,
+            enlarge=enlarge,
             mirror=mirror,
             rotate=rotate or 0,
             box_regression=box_regression,

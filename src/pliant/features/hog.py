@@ -23,7 +23,6 @@ class Hog:
     channels = CHANNELS
     cell_size = 8
     fine_ratio = 2
-    _half = 1
     levels_per_octave = 5
     template_cells = (30, 78)
 
@@ -46,11 +45,7 @@ class Hog:
         x1, y1, x2, y2 = box
         step_x, step_y = (x2 - x1) / columns, (y2 - y1) / rows
         # Cells of half the size see all that an enlarged image would show, in a quarter of the pixels.
-        cell = (
-            self.cell_size
-            if min(step_x, step_y) > 0.999 * self.cell_size * self._half
-            else self.cell_size // 2
-        )
+        cell = self.cell_size if min(step_x, step_y) > 0.999 * self.cell_size else self.cell_size // 2
         with_border = (x1 - step_x, y1 - step_y, x2 + step_x, y2 + step_y)
         cells = np.empty((rows, columns, self.channels), np.float32)
         gradient_histograms(source.cut(with_border, (rows + 2) * cell, (columns + 2) * cell), cell, cells)

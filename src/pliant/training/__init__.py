@@ -34,6 +34,7 @@ def train(
     box_regression: bool = True,
     cost: float | None = None,
     size_range: SizeRange | None = None,
+    enlarge: bool = True,
     cache_mb: float = 600,
     checkpoint: PathLike | None = None,
     roots_file: PathLike | None = None,
@@ -48,6 +49,7 @@ def train(
     one that ships), or what `learn_basis` made. `flow_source` is "blocks" or "mrf", and `relearn_flows`
     builds the dictionary again from the trained template. `rotate` also learns from, and finds, objects
     turned by up to so many degrees. `size_range` bounds the square root of the box area, in pixels.
+    Without `enlarge`, the default range stops at the size of the templates, which is faster.
     `cache_mb` bounds the hard negatives in memory. `device="cuda"` runs a backbone on a GPU.
 
     Finished stages are kept in the file `checkpoint`, resumed from there, and removed at the end. The first
@@ -68,6 +70,7 @@ def train(
         box_regression=box_regression,
         cost=cost,
         size_range=check_size_range(size_range),
+        enlarge=enlarge,
         cache_mb=cache_mb,
     )
     run = Run(data, classes, get_features(features, device), options, jobs, progress)
@@ -89,12 +92,13 @@ def learn_basis(
     *,
     components: int | None = None,
     mirror: bool | None = None,
+    enlarge: bool = True,
     roots_file: PathLike | None = None,
     jobs: Jobs = None,
     progress: Progress | None = None,
 ) -> SharedBasis:
     """The flow basis that these classes share, to `save` or to give to `train`, whose arguments these are."""
-    options = Options(seed=seed, components=components, mirror=mirror)
+    options = Options(seed=seed, components=components, mirror=mirror, enlarge=enlarge)
     run = Run(data, classes, get_features(features), options, jobs, progress)
     return run.pooled_basis(run.roots(Checkpoint(roots_file, run.features)))
 

@@ -28,6 +28,7 @@ def cache_windows(model: ClassModel) -> int:
 class Learner:
     def __init__(self, model: ClassModel, options: Options) -> None:
         self.options, self._model = options, model
+        self._positive_weight = _POSITIVE_WEIGHT
         self.near: list[list[Positive]] = []
         self.start(model, [Examples.none(one.footprint, one.features.channels) for one in model.components])
 
@@ -52,6 +53,8 @@ class Learner:
         used = sorted({positive.number for positive in found})
         if not used:
             raise DatasetError(f"no box of class {self._model.label!r} is large enough to learn from")
+        # Copies of a box share its weight.
+        self._positive_weight = _POSITIVE_WEIGHT * sum(not one.is_copy for one in found) / len(found)
         problems = []
         for number in used:
             problem = self.problems[number]
@@ -107,7 +110,7 @@ class Learner:
 
     def _fit(self, problem: Problem, closely: bool) -> Problem:
         passes, tolerance = (6, 0.02) if closely else (2, 0.05)
-        return fit(problem, self.options.cost or _COST, _POSITIVE_WEIGHT, passes, tolerance)
+        return fit(problem, self.options.cost or _COST, self._positive_weight, passes, tolerance)
 
 
 def _regressor(problem: Problem, near: Sequence[Positive]) -> BoxRegressor:

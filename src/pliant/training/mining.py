@@ -14,9 +14,9 @@ from pliant.training.examples import Examples
 from pliant.training.photos import Album, Photo
 
 _MARGIN = -1.002
-_OWN_OVERLAP, _IGNORED_OVERLAP, _INSIDE_IGNORED = 0.3, 0.1, 0.5
+_OWN_OVERLAP, _IGNORED_OVERLAP, _INSIDE_IGNORED = 0.4, 0.1, 0.5
 _FEWEST_TAKEN, _PLACES_FOR_ONE_MORE = 16, 1000
-_GATE_PASS_RATE = 0.02
+_GATE_PASS_RATE = 0.015
 
 
 class Visit(NamedTuple):

@@ -30,6 +30,7 @@ class Options:
     box_regression: bool = True
     cost: float | None = None
     size_range: SizeRange = (None, None)
+    enlarge: bool = True
     cache_mb: float = 600
 
     def __post_init__(self) -> None:
@@ -61,6 +62,7 @@ class Options:
     def of_roots(self) -> str:
         """All that the first stage depends on, as text."""
         many = (self.flows or FLOWS) if self.method == "many-roots" else 1
+        sizes = self.size_range, self.enlarge
         return repr(
             (
                 many,
@@ -70,6 +72,6 @@ class Options:
                 self.mirror,
                 self.rotate,
                 self.cost,
-                self.size_range,
+                sizes,
             )
         )

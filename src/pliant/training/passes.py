@@ -35,6 +35,7 @@ Result = TypeVar("Result")
 _PLACES_A_ROUND = 2_000_000
 _FEWEST_VISITS, _MOST_VISITS, _MOST_REPEATS = 16, 200, 6
 _MOST_POSITIVES = 4000
+_FEW_EXAMPLES, _TILTS = 200, (2.5, 8.0)
 
 
 class Passes:
@@ -54,16 +55,21 @@ class Passes:
     def models(self) -> list[ClassModel]:
         return [learner.model for learner in self.learners]
 
-    def relabel(self, stage: str, *, to_grow: bool = False, with_near: bool = False) -> None:
-        """Choose every box's window anew. `to_grow` keeps the fine cells that roots do not read yet."""
+    def relabel(
+        self, stage: str, *, to_grow: bool = False, with_near: bool = False, tilted: bool = False
+    ) -> None:
+        """Choose every box's window anew.
+
+        `to_grow` keeps the fine cells that roots do not read yet, and `with_near` the windows for box
+        regression. With `tilted`, a class with few examples also gets each one turned a little either way.
+        """
         models, phase = self.models, self._random(stage).random() / self.album.features.levels_per_octave
         footprints = [
             [grown_footprint(one, self.options) if to_grow else one.footprint for one in model.components]
             for model in models
         ]
-        place = partial(
-            self._place_objects, models, footprints, phase, with_near and self.options.box_regression
-        )
+        with_near &= self.options.box_regression
+        place = partial(self._place_objects, models, footprints, phase, with_near, tilted)
         found: list[tuple[list[Positive], list[Positive]]] = [([], []) for _ in models]
         for some in self._map(place, self.album.showing(model.label for model in models), stage):
             for index, positive, near in some:
@@ -144,6 +150,7 @@ class Passes:
         footprints: list[list[Footprint]],
         phase: float,
         with_near: bool,
+        tilted: bool,
         photo: Photo,
     ) -> list[tuple[int, Positive, list[Positive]]]:
         view, placed = self.album.view(photo), []
@@ -152,14 +159,18 @@ class Passes:
             lots = (
                 np.random.default_rng([self.options.seed, photo.number]).random(len(objects)) * model.examples
             )
+            random = np.random.default_rng([photo.number, int(phase * 1e9)])
             for box in objects[
                 (boxes.sizes(objects) > 0.75 * model.size_range[0]) & (lots < _MOST_POSITIVES)
             ]:
-                best, near = place_object(
-                    view, photo, box, model, footprints[index], self.options.angles, phase, with_near
-                )
-                if best:
-                    placed.append((index, best, near))
+                place = partial(place_object, view, photo, box, model, footprints[index])
+                best, near = place(self.options.angles, phase, with_near)
+                if best is None:
+                    continue
+                placed.append((index, best, near))
+                for side in (1, -1) if tilted and model.examples < _FEW_EXAMPLES else ():
+                    copy, _ = place([best.angle + side * random.uniform(*_TILTS)], random.random(), False)
+                    placed += [(index, replace(copy, is_copy=True), [])] if copy else []
         return placed
 
     def _solve(self, everything: bool, closely: bool) -> None:

@@ -14,8 +14,8 @@ from pliant.features import Features
 from pliant.training.options import FLOWS, Options
 from pliant.training.photos import Photo
 
-_MOST_COMPONENTS, _EXAMPLES_A_COMPONENT = 3, 50
-_CONTEXT_CELLS = 0
+_MOST_COMPONENTS, _EXAMPLES_A_COMPONENT = 3, 25
+_ONE_SHAPE = math.log(1.3)
 _THINNEST, _LONGEST = 2.0, 40.0
 # Boxes whose aspect is off by this factor still overlap a template by about 0.7.
 _ASPECT_REACH = math.log(1.7)
@@ -36,6 +36,8 @@ def plan_class(label: str, photos: Sequence[Photo], features: Features, options:
     own_size = features.cell_size * min(root.side for root in roots)
     rare, common = np.quantile(sizes, [0.02, 0.2])
     smallest = max(rare / _SMALLER, min(own_size, common / _SMALLER), SMALLEST_SIZE)
+    if not options.enlarge:
+        smallest = max(smallest, own_size)
     largest = _LARGER * sizes.max()
     shares = np.concatenate(
         [boxes.sizes(one.objects(label)) / math.sqrt(math.prod(one.size)) for one in photos]
@@ -80,6 +82,8 @@ def _reached(aspects: Array, groups: Array) -> float:
 
 def _component_count(aspects: Array, options: Options) -> int:
     count = options.components or min(max(len(aspects) // _EXAMPLES_A_COMPONENT, 1), _MOST_COMPONENTS)
+    if not options.components and np.ptp(np.quantile(aspects, [0.1, 0.9])) < _ONE_SHAPE:
+        count = 1
     # Few examples still need a template for each kind of shape.
     while not options.components and count < 5 and _reached(aspects, aspect_groups(aspects, count)) < 0.85:
         count += 1
@@ -92,7 +96,7 @@ def _blank_root(aspects: Array, sizes: Array, features: Features) -> Rigid:
     stretch = min(math.exp(abs(np.median(aspects))), _LONGEST)
     longer = round(min(max(math.sqrt(cells * stretch), _THINNEST * stretch), _LONGEST))
     extent = np.array([longer, longer / stretch])[:: 1 if np.median(aspects) > 0 else -1]
-    columns, rows = np.ceil(extent - 0.25 + _CONTEXT_CELLS).astype(int)
+    columns, rows = np.ceil(extent - 0.25).astype(int)
     return Rigid(
         features, np.zeros((rows, columns, features.channels), np.float32), np.zeros(1, np.float32), extent
     )

@@ -34,6 +34,7 @@ class Positive:
     example: Examples
     shifts: Array
     angle: float
+    is_copy: bool = False
 
 
 def place_object(

@@ -40,7 +40,7 @@ class Schedule:
         passes.mine("growing: negatives")
         for count in range(1, _MODEL_ROUNDS + 1):
             stage, last = f"model {count}/{_MODEL_ROUNDS}", count == _MODEL_ROUNDS
-            passes.relabel(f"{stage}: positives", with_near=last)
+            passes.relabel(f"{stage}: positives", with_near=last, tilted=count > 1)
             if self.options.relearn_flows and count == _MODEL_ROUNDS - 1:
                 passes.relearn_flows()
             passes.mine(f"{stage}: negatives", _LAST_MINING_ROUNDS if last else 1, closely=last)

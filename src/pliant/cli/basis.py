@@ -1,0 +1,34 @@
+"""`pliant basis`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import pliant
+from pliant.cli import common
+
+
+def basis(
+    data: common.DataArgument,
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE.basis", help="The file to write.")],
+    split: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The split to use. [default: train, never test]")
+    ] = None,
+    classes: common.ClassesOption = None,
+    features: Annotated[str | None, typer.Option(metavar="NAME", help="As for train.")] = None,
+    seed: common.SeedOption = 0,
+    jobs: common.JobsOption = None,
+    as_json: common.JsonOption = False,
+) -> None:
+    """Learn the ways in which some classes bend, for train --basis."""
+    common.check_output(output, ".basis")
+    dataset = pliant.load_dataset(data, split)
+    with common.progress_display() as progress:
+        shared = pliant.learn_basis(
+            dataset, common.class_list(classes), features, seed, jobs=jobs, progress=progress
+        )
+    shared.save(output)
+    if as_json:
+        common.show_json({"basis": output, "classes": shared.classes})
+    common.log.info("Wrote %s", output)
