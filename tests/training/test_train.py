@@ -163,3 +163,17 @@ def test_forgotten_boxes_do_not_spoil_the_model(arrows, tmp_path):
     result = pliant.evaluate(pliant.train(samples), arrows(12))
     assert result.mean_ap > 0.95
     assert result.recall > 0.9
+
+
+def test_crops_and_backgrounds_find_objects_in_scenes(arrows, tmp_path):
+    for name in ("crops", "backgrounds"):
+        (tmp_path / "own" / name).mkdir(parents=True)
+    for one in arrows(12, size=(120, 80)):
+        Image.open(one.path).crop(one.boxes[0].tolist()).save(tmp_path / "own" / "crops" / one.path.name)
+    for one in arrows(6, size=(1, 1)):
+        Image.open(one.path).save(tmp_path / "own" / "backgrounds" / one.path.name)
+    data = pliant.load_dataset(tmp_path / "own" / "crops", backgrounds=tmp_path / "own" / "backgrounds")
+    scenes = arrows(8, size=(100, 67), canvas=(240, 180), kinds=[(data.classes[0], False, "black")])
+    result = pliant.evaluate(pliant.train(data), scenes)
+    assert result.mean_ap > 0.9
+    assert result.recall > 0.8

@@ -17,7 +17,13 @@ from pliant.training.options import Options
 from pliant.training.positives import Positive
 
 _COST, _POSITIVE_WEIGHT = 0.02, 2.0
+_ENOUGH_EXAMPLES = 50
 _MOST_NEAR = 1500
+
+
+def default_cost(examples: int) -> float:
+    """The SVM's C: larger for few examples, which otherwise could not pay for a full margin."""
+    return _COST * min(max(_ENOUGH_EXAMPLES / examples, 1), 10)
 
 
 def cache_windows(model: ClassModel) -> int:
@@ -110,7 +116,13 @@ class Learner:
 
     def _fit(self, problem: Problem, closely: bool) -> Problem:
         passes, tolerance = (6, 0.02) if closely else (2, 0.05)
-        return fit(problem, self.options.cost or _COST, self._positive_weight, passes, tolerance)
+        return fit(
+            problem,
+            self.options.cost or default_cost(self._model.examples),
+            self._positive_weight,
+            passes,
+            tolerance,
+        )
 
 
 def _regressor(problem: Problem, near: Sequence[Positive]) -> BoxRegressor:

@@ -36,12 +36,14 @@ def plan_class(label: str, photos: Sequence[Photo], features: Features, options:
     own_size = features.cell_size * min(root.side for root in roots)
     rare, common = np.quantile(sizes, [0.02, 0.2])
     smallest = max(rare / _SMALLER, min(own_size, common / _SMALLER), SMALLEST_SIZE)
-    if not options.enlarge:
-        smallest = max(smallest, own_size)
-    largest = _LARGER * sizes.max()
     shares = np.concatenate(
         [boxes.sizes(one.objects(label)) / math.sqrt(math.prod(one.size)) for one in photos]
     )
+    if np.median(shares) > 0.99:  # crops say nothing about the size of objects in a scene
+        smallest = min(smallest, own_size)
+    if not options.enlarge:
+        smallest = max(smallest, own_size)
+    largest = _LARGER * sizes.max()
     return ClassModel(
         label,
         roots,

@@ -18,6 +18,7 @@ from pliant.training.photos import Photo
 _OVERLAP, _LEAST_OVERLAP = 0.7, 0.4
 _NEAR_OVERLAP, _NEAR_COUNT = 0.5, 3
 _SIZE_SLACK, _EDGE_SLACK = 1.2, 1.45
+_WHOLE_IMAGE = 0.995
 _WINDOW = np.dtype(
     [
         *[("view", "i8"), ("number", "i8"), ("mirrored", "?"), ("place", "i8")],
@@ -109,11 +110,14 @@ def _tiles_near(view: View, box: Array, model: ClassModel, phase: float) -> list
 
 
 def _overlapping(pyramid: Pyramid, view_number: int, box: Array, model: ClassModel, with_near: bool) -> Array:
-    clipped = [
-        boxes.clip(pyramid.boxes(slice(None), one.shape, one.extent), *pyramid.view.image_size)
-        for one in model.components
-    ]
-    overlaps = boxes.iou(np.concatenate(clipped), box[None]).reshape(len(clipped), -1)
+    size = pyramid.view.image_size
+    whole = np.concatenate([pyramid.boxes(slice(None), one.shape, one.extent) for one in model.components])
+    clipped = boxes.clip(whole, *size)
+    overlaps = boxes.iou(clipped, box[None])[:, 0]
+    if boxes.areas(box) > _WHOLE_IMAGE * math.prod(size) and not pyramid.view.angle:
+        # The padding around a crop says nothing about the object, but would be the easiest thing to learn.
+        overlaps *= (boxes.areas(clipped) / boxes.areas(whole)) ** 2
+    clipped, overlaps = clipped.reshape(-1, len(pyramid), 4), overlaps.reshape(-1, len(pyramid))
     least = max(min(_good_overlap(overlaps), _NEAR_OVERLAP if with_near else 1), _LEAST_OVERLAP)
     found = [np.empty(0, _WINDOW)]
     for number, component in enumerate(model.components):
