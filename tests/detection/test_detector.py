@@ -116,7 +116,8 @@ def test_files_of_format_version_1_open_and_find_their_object(method):
     folder = Path(__file__).parent / "version_1"
     found = pliant.load(folder / f"{method}.pliant").detect(folder / "scene.png")
     assert found.labels.tolist() == ["arrow"]
-    assert boxes.iou(found.boxes, np.loadtxt(folder / "box.txt", ndmin=2))[0, 0] > 0.7
+    as_released = np.loadtxt(folder / f"{method}.txt", ndmin=2)
+    np.testing.assert_allclose(np.column_stack([found.boxes, found.scores]), as_released, atol=0.2)
 
 
 def test_an_imported_voc_release5_model_finds_bicycles(shared_data):
