@@ -5,6 +5,7 @@ the rows of one matrix, the gates the rows of another, and the work done in Pyth
 number of classes. The candidates are those of `scanning`, but for rounding to half precision.
 """
 
+import math
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -75,10 +76,7 @@ class Bank:
                 _lay(facing(component.deformed()), corner * ratio, fine[at, : len(component.biases)])
             if model.regressors:
                 _lay(model.regressors[number].facing(bool(twin))[0], corner, roots[at, 1:])
-        self.gates, self.roots, self.fine = (
-            torch.from_numpy(one).flatten(-3).flatten(0, -2).to(device, self.dtype)
-            for one in (gates, roots, fine)
-        )
+        self.gates, self.roots, self.fine = map(self._filters, (gates, roots, fine))
         self.thresholds, self.biases = (
             torch.from_numpy(one).float().to(device) for one in (thresholds, biases)
         )
@@ -117,11 +115,17 @@ class Bank:
         real = torch.column_stack([scores[templates, at], responses[templates, 1:, at]]).cpu().numpy()
         return Scored(whole[0], whole[1], real[:, 0], whole[2], real[:, 1:])
 
+    def _filters(self, filters: Array) -> tuple[Tensor, int]:
+        """(..., rows, columns, channels) filters as rows, and their number. Tensor cores want eights."""
+        rows = filters.reshape(math.prod(filters.shape[:-3]), math.prod(filters.shape[-3:]))
+        padded = np.pad(rows, ((0, -len(rows) % 8), (0, 0)))
+        return torch.from_numpy(padded).to(self.device, self.dtype), len(rows)
+
     def _correlate(
-        self, filters: Tensor, cells: Tensor, like: Windows, corners: Tensor, shape: Shape
+        self, bank: tuple[Tensor, int], cells: Tensor, like: Windows, corners: Tensor, shape: Shape
     ) -> Tensor:
         """(filters, windows) dot products, for windows at (2, windows) starts and strides."""
-        (rows, columns), channels = shape, like.channels
+        (filters, count), (rows, columns), channels = bank, shape, like.channels
         # A row of a window is contiguous. Copying it 16 bytes at a time is several times faster.
         words = cells[: len(cells) // channels * channels].view(-1, channels)
         if channels * words.element_size() % 16 == 0:
@@ -132,7 +136,7 @@ class Bank:
             corners[0, :, None], corners[1, :, None], torch.arange(rows, device=self.device)
         )
         chunks = firsts.split(max(_VALUES_AT_ONCE[self.device.type] // filters.shape[1], 1))
-        return torch.cat([lines[chunk].flatten(1).view(self.dtype) @ filters.T for chunk in chunks]).T
+        return torch.cat([lines[chunk].flatten(1).view(self.dtype) @ filters.T for chunk in chunks]).T[:count]
 
 
 _bank = lru_cache(maxsize=4)(Bank)
@@ -155,7 +159,7 @@ def _own_stream(device: str) -> Iterator[None]:
     """So that one thread's image is copied while another's is scored."""
     streams: dict[str, Any] = vars(_thread)
     if device != CPU and device not in streams:
-        streams[device] = torch.cuda.Stream(device)  # type: ignore[no-untyped-call]
+        streams[device] = torch.cuda.Stream(device)
     if device == CPU:
         yield
     else:

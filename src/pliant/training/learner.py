@@ -31,6 +31,21 @@ def cache_windows(model: ClassModel) -> int:
     return min(1000 + 25 * model.examples // len(model.components), 6000)
 
 
+class _Pending:
+    """Negatives that wait for the next solve. When they overflow, the easier ones go."""
+
+    def __init__(self) -> None:
+        self.batches: list[Examples] = []
+        self.count = 0
+
+    def add(self, negatives: Examples, capacity: int) -> None:
+        self.batches.append(negatives)
+        self.count += len(negatives)
+        if self.count > capacity:
+            joined, self.count = self.batches[0].joined(self.batches[1:]), capacity * 3 // 4
+            self.batches = [joined[np.argsort(-joined.scores, kind="stable")[: self.count]]]
+
+
 class Learner:
     def __init__(self, model: ClassModel, options: Options) -> None:
         self.options, self._model = options, model
@@ -48,7 +63,7 @@ class Learner:
         self.problems = [
             Problem(one, own, own[:0]) for one, own in zip(model.components, positives, strict=True)
         ]
-        self._pending: list[list[Examples]] = [[] for _ in positives]
+        self._pending = [_Pending() for _ in positives]
         budget = int(self.options.cache_mb * 2**20) // (2 * sum(own.codes.shape[1] for own in positives))
         self._capacity = max(min(cache_windows(model), budget), 50)
 
@@ -76,20 +91,16 @@ class Learner:
             self._model = replace(self._model, gates=tuple(self._model.gates[number] for number in used))
 
     def take_negatives(self, number: int, negatives: Examples) -> None:
-        pending = self._pending[number]
-        pending.append(negatives)
-        if sum(map(len, pending)) > self._capacity:
-            joined = pending[0].joined(pending[1:])
-            pending[:] = [joined[np.argsort(-joined.scores, kind="stable")[: self._capacity * 3 // 4]]]
+        self._pending[number].add(negatives, self._capacity)
 
     def is_stale(self, number: int) -> bool:
         """Whether enough new negatives wait to make a solve worth its time."""
-        return sum(map(len, self._pending[number])) > 0.25 * len(self.problems[number].support)
+        return self._pending[number].count > 0.25 * len(self.problems[number].support)
 
     def solve(self, number: int, closely: bool) -> None:
         problem = self.problems[number]
-        problem = replace(problem, negatives=problem.negatives.joined(self._pending[number]))
-        self._pending[number] = []
+        problem = replace(problem, negatives=problem.negatives.joined(self._pending[number].batches))
+        self._pending[number] = _Pending()
         self.problems[number] = self._fit(problem, closely).evicted(self._capacity)
 
     def finished(self, left_out: Array | None = None) -> ClassModel | None:

@@ -65,13 +65,13 @@ class Run:
         self._folds = Folds.deal(self._album, self._plans, options.seed)
 
     def roots(self, saved: Checkpoint) -> list[ClassModel]:
-        key = stage_key(self.photos, self.features.name, self.options.of_roots)
+        key = stage_key(self.photos, self.features.state(), self.options.of_roots)
         stage = Schedule(self._album, self.options, self._folds).roots
         return [model for model, _ in self._run(stage, self._plans, saved, key, grown=False)]
 
     def models(self, roots: list[ClassModel], options: Options, saved: Checkpoint) -> Trained:
         basis = options.basis and options.basis.basis.axes.tobytes()
-        key = stage_key(self.photos, self.features.name, self.labels, vars(options) | {"basis": basis})
+        key = stage_key(self.photos, self.features.state(), self.labels, vars(options) | {"basis": basis})
         return self._run(
             Schedule(self._album, options, self._folds).models, roots, saved, key, options.deforms
         )
