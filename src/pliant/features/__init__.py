@@ -15,20 +15,20 @@ __all__ = ["Features", "get_features", "restore_features"]
 _KINDS: dict[str, type[Hog]] = {"hog": Hog, "colour": ColourHog, "color": ColourHog}
 
 
-def get_features(name: str | Features | None, device: str = CPU) -> Features:
+def get_features(name: str | Features | None, device: str | None = None) -> Features:
     """The features of this name, or of a backbone's hub name or folder. None gives HOG with colour.
 
-    A backbone runs on `device`; HOG always runs on the CPU.
+    A backbone runs on `device`, or where it is; HOG always runs on the CPU.
     """
-    torch_device(device)
+    torch_device(device or CPU)
     if name is None:
         return ColourHog()
     if not isinstance(name, str):
-        return name.on(device) if isinstance(name, Backbone) else name
+        return name.on(device) if device and isinstance(name, Backbone) else name
     if name.lower() in _KINDS:
         return _KINDS[name.lower()]()
     if names_backbone(name):
-        return Backbone.named(name, device)
+        return Backbone.named(name, device or CPU)
     known = ", ".join(["colour", "hog", *HUB_NAMES])
     raise OptionError(f"unknown features {name!r}: choose {known}, or a backbone's hub name or folder")
 

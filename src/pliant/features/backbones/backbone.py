@@ -25,16 +25,18 @@ if TYPE_CHECKING:
 _CHANNELS = 128
 _FITTED_IMAGES = 32
 _KEPT_BYTES = 400 << 20
-_GAIN = 1.0
-_NORMALISE = 0.0
-_VIT = {"coarsest": 20, "factor": 2, "slack": 1.5, "enlargement": 1.7, "tile": 48}
-_CONV = {"coarsest": 10, "factor": 2**0.5, "slack": 1.0, "enlargement": 1.7, "tile": 96}
+_CELL_LENGTH = 2.0  # suits the SVM's default cost
+_PATCH_LAYOUT = partial(Layout, unit=1, coarsest=20, slack=1.5, enlargement=1.3, tile=48)
+_CONVOLUTION_LAYOUT = partial(Layout, unit=2, coarsest=20, slack=1.0, enlargement=1.5, tile=96)
 _RENDERED_CELL = 20
 
 
 @dataclass(eq=False)
 class Backbone:
-    """A network's maps, reduced by a PCA of the user's images. The last channel marks the outside."""
+    """A network's maps, reduced by a PCA of the user's images, in cells of about one `length`.
+
+    The last channel marks the outside of the image.
+    """
 
     name: str
     weights: Weights
@@ -42,13 +44,13 @@ class Backbone:
     projection: Projection | None = None
     device: str = CPU
     channels: int = _CHANNELS
-    gain: float = 1.0
+    length: float = _CELL_LENGTH
     revisits: bool = False
     """Whether images come again, as in training, so that their cells are worth keeping in memory."""
 
     fine_ratio = 1
     levels_per_octave = 3
-    template_cells = (25, 36)
+    template_cells = (25, 64)
 
     def __post_init__(self) -> None:
         self.cell_size = self.layout.stride
@@ -60,15 +62,15 @@ class Backbone:
         """The unfitted backbone of a short name, a hub name or a folder."""
         weights = Weights.named(name)
         network = _network(weights, device)
-        layout = Layout(network.stride, network.patches, **(_VIT if network.patches else _CONV))  # type: ignore[arg-type]
-        return cls(name, weights, layout, None, device, _CHANNELS, _GAIN)
+        layout = (_PATCH_LAYOUT if network.patches else _CONVOLUTION_LAYOUT)(network.stride)
+        return cls(name, weights, layout, device=device)
 
     @classmethod
     def restore(cls, state: dict[str, Any]) -> "Backbone":
         """The network is not loaded until an image needs it."""
         projection = state["projection"] and Projection(**state["projection"])
         weights, layout = Weights(**state["weights"]), Layout(**state["layout"])
-        return cls(state["name"], weights, layout, projection, CPU, state["channels"], state["gain"])
+        return cls(state["name"], weights, layout, projection, CPU, state["channels"], state["length"])
 
     def state(self) -> dict[str, Any]:
         return {
@@ -77,7 +79,7 @@ class Backbone:
             "layout": asdict(self.layout),
             "projection": self.projection and asdict(self.projection),
             "channels": self.channels,
-            "gain": self.gain,
+            "length": self.length,
         }
 
     def on(self, device: str) -> "Backbone":
@@ -95,37 +97,30 @@ class Backbone:
             pixels = read_image(images[number * len(images) // count])
             run = partial(network.cells, matrix=None, keep=True)
             levels = [Levels(one, self.layout, run) for one in (pixels, pixels[:, ::-1])]
-            level = 0 if self.layout.patches else min(1 + number % 3, levels[0].finest)
-            return levels[0].level(level), levels[1].level(level)[:, ::-1]
+            return levels[0].level(0), levels[1].level(0)[:, ::-1]
 
         with one_blas_thread():
             projection = Projection.fit(
-                map_work(both_ways, range(count), jobs), network.widths(), self.channels - 1
+                map_work(both_ways, range(count), jobs), network.widths, self.channels - 1
             )
         return replace(self, projection=projection, revisits=True)
 
     @cached_property
     def whitening(self) -> ChannelWhitening:
         return ChannelWhitening(
-            self._padded(self._fit.variances * self.gain**2), self._padded(self._fit.correlations)
+            self._padded(self._fit.variances * self.length**2), self._padded(self._fit.correlations)
         )
 
     def prepare(self, pixels: Pixels, keep: bool = True) -> Levels:
         network, fit = _network(self.weights, self.device), self._fit
 
-        def run(packed: Array, shape: tuple[int, int]) -> Array:
-            return (network.cells(packed, shape, fit.matrix, keep) + fit.offset) * np.float32(self.gain)
+        def run(packed: Array) -> Array:
+            return network.cells(packed, fit.matrix, keep) + fit.offset
 
         return Levels(pixels, self.layout, run, _memory(fit, self.device) if keep and self.revisits else None)
 
     def sample(self, source: Levels, box: Box, rows: int, columns: int) -> Array:
-        cells = source.sample(box, rows, columns, self.channels)
-        if _NORMALISE:
-            cells *= (
-                self.gain
-                / np.sqrt(np.einsum("yxc,yxc->yx", cells, cells) + _NORMALISE * self.gain**2)[..., None]
-            )
-        return cells
+        return source.sample(box, rows, columns, self.channels, self.length)
 
     def mirror(self, cells: Array) -> Array:
         return np.ascontiguousarray(cells[..., ::-1, :] * self._signs)

@@ -1,12 +1,14 @@
 """One image's few runs of the network, from which cells of every size are interpolated.
 
-Level 0 covers the image with a fixed number of cells, whatever its size in pixels, and each next level is
-finer by a fixed factor. A level is computed when it is first sampled, in tiles of bounded size.
+Level 0 covers the image with a fixed number of cells, whatever its size in pixels. The last level shows
+the image slightly enlarged, and those between are about an octave apart. A level is computed when it is
+first sampled, in tiles of bounded size.
 """
 
 import hashlib
 import math
 import threading
+from bisect import bisect_left
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -20,10 +22,11 @@ from pliant.features.backbones.cache import MemoryCache
 from pliant.features.resampling import Box, Octaves, _taps
 from pliant.kernels import kernel
 
-Run = Callable[[Array, tuple[int, int]], Array]
+Run = Callable[[Array], Array]
 """From packed pixels to their (rows, columns, channels) cells."""
 
 _MARGIN = 4
+_SHORT = 0.1  # the squared length below which a cell, of typical length 1, stays short
 _MOST_CELLS = 340  # along the side of a square level
 
 
@@ -31,15 +34,14 @@ _MOST_CELLS = 340  # along the side of a square level
 class Layout:
     """Where a network is run. It is saved with the model, so that later releases run it in the same places.
 
-    `stride` and `patches` are the network's. Level 0 has `coarsest`² cells, and each next one `factor` times
-    as many along a side. Cells come from the coarsest level whose own are at most `slack` times as large,
-    but finer levels than 0 enlarge the image by at most `enlargement`. A run has about `tile`² cells at most.
+    The network gives a cell for each `stride` pixels, and wants a multiple of `unit` cells. Level 0 has
+    `coarsest`² cells, and the last one shows the image at `enlargement` times its size. Cells come from the
+    coarsest level whose own are at most `slack` times as large. A run has about `tile`² cells at most.
     """
 
     stride: int
-    patches: bool
+    unit: int
     coarsest: float
-    factor: float
     slack: float
     enlargement: float
     tile: int
@@ -58,22 +60,20 @@ class Levels:
         self._size = pixels.shape[1], pixels.shape[0]
         self._side = math.sqrt(math.prod(self._size))
         most = min(layout.enlargement * self._side / layout.stride, _MOST_CELLS)
-        self.finest = max(math.floor(math.log(most / layout.coarsest, layout.factor)), 0)
+        steps = max(math.ceil(math.log2(most / layout.coarsest) - 0.3), 0)
+        self._counts = np.geomspace(layout.coarsest, most, steps + 1).tolist()
         self._levels: dict[int, Array] = {}
-        self._locks = [threading.Lock() for _ in range(self.finest + 1)]
+        self._locks = [threading.Lock() for _ in self._counts]
 
-    def sample(self, box: Box, rows: int, columns: int, channels: int) -> Array:
-        """The cells that tile `box`, with zeros after the level's own channels."""
+    def sample(self, box: Box, rows: int, columns: int, channels: int, length: float) -> Array:
+        """The cells that tile `box`, of nearly this `length`, with zeros after the level's own channels."""
         x1, y1, x2, y2 = map(float, box)
         step_x, step_y, layout = (x2 - x1) / columns, (y2 - y1) / rows, self._layout
         wanted = self._side / math.sqrt(step_x * step_y) / layout.slack
-        level = self.level(
-            min(max(math.ceil(math.log(wanted / layout.coarsest, layout.factor)), 0), self.finest)
-        )
-        corner = 0.0 if layout.patches else 0.5
-        across, down = ((level.shape[1 - axis] - 2 * corner) / self._size[axis] for axis in (0, 1))
+        level = self.level(min(bisect_left(self._counts, wanted), len(self._counts) - 1))
+        across, down = level.shape[1] / self._size[0], level.shape[0] / self._size[1]
         cells = np.zeros((rows, columns, channels), np.float32)
-        _interpolate(level, x1 * across + corner, y1 * down + corner, step_x * across, step_y * down, cells)
+        _interpolate(level, x1 * across, y1 * down, step_x * across, step_y * down, length, cells)
         return cells
 
     def level(self, number: int) -> Array:
@@ -89,23 +89,14 @@ class Levels:
 
     def _compute(self, number: int) -> Array:
         layout = self._layout
-        density = layout.coarsest * layout.factor**number / self._side
-        # A convolutional network's outer cells lie on the image's edges. An odd count puts those of its
-        # second map there too, so that a flipped image has the same grids.
-        unit, extra = (1, 0) if layout.patches else (2, 1)
-        columns, rows = (unit * max(round(side * density / unit), 1) + extra for side in self._size)
-        step_x, step_y = self._size[0] / (columns - extra), self._size[1] / (rows - extra)
-        inset = extra * (1 - 1 / layout.stride) / 2
+        density = self._counts[number] / self._side
+        columns, rows = (layout.unit * max(round(side * density / layout.unit), 1) for side in self._size)
+        step_x, step_y = self._size[0] / columns, self._size[1] / rows
 
         def run(down: slice, across: slice) -> Array:
-            shape = down.stop - down.start, across.stop - across.start
-            first, last = inset - extra / 2, -inset - extra / 2
-            box = (
-                *((across.start + first) * step_x, (down.start + first) * step_y),
-                *((across.stop + last) * step_x, (down.stop + last) * step_y),
-            )
-            height, width = ((count - extra) * layout.stride + extra for count in shape)
-            return self._run(self._octaves.cut(box, height, width), shape)
+            box = across.start * step_x, down.start * step_y, across.stop * step_x, down.stop * step_y
+            height, width = ((span.stop - span.start) * layout.stride for span in (down, across))
+            return self._run(self._octaves.cut(box, height, width))
 
         whole = rows * columns <= layout.tile**2
         strips = [
@@ -122,7 +113,7 @@ class Levels:
 
     @cached_property
     def _digest(self) -> tuple[tuple[int, int], bytes]:
-        return self._size, hashlib.sha256(np.ascontiguousarray(self._pixels)).digest()
+        return self._size, hashlib.sha256(np.ascontiguousarray(self._pixels).data).digest()
 
 
 def _spans(count: int, layout: Layout, whole: bool) -> Iterator[Span]:
@@ -131,14 +122,19 @@ def _spans(count: int, layout: Layout, whole: bool) -> Iterator[Span]:
     for start, stop in pairwise(edges):
         first = max(start - _MARGIN, 0)
         yield Span(
-            slice(first, min(stop + _MARGIN + (not layout.patches), count)),
+            slice(first, min(stop + _MARGIN, count)),
             slice(start - first, stop - first),
         )
 
 
 @kernel
-def _interpolate(level: Array, x: float, y: float, step_x: float, step_y: float, cells: Array) -> None:
-    """Add to each of `cells` the mean of `level` over its footprint, as `resampling` does with pixels."""
+def _interpolate(
+    level: Array, x: float, y: float, step_x: float, step_y: float, length: float, cells: Array
+) -> None:
+    """Each of `cells` is the mean of `level` over its footprint, as `resampling` has it for pixels.
+
+    Means of many cells are shorter than those of few, so all are then brought to nearly one length.
+    """
     rows, row_weights = _taps(y, step_y, cells.shape[0], level.shape[0])
     columns, column_weights = _taps(x, step_x, cells.shape[1], level.shape[1])
     for row in range(cells.shape[0]):
@@ -153,3 +149,9 @@ def _interpolate(level: Array, x: float, y: float, step_x: float, step_y: float,
                         source = level[rows[down, row], columns[across, column]]
                         for i in range(len(source)):
                             target[i] += weight * source[i]
+            square = np.float32(_SHORT)
+            for i in range(len(target)):
+                square += target[i] * target[i]
+            scale = np.float32(length / np.sqrt(square))
+            for i in range(len(target)):
+                target[i] *= scale

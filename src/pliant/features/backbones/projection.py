@@ -15,8 +15,7 @@ from pliant.features.whitening import Whitening
 
 _WHITENING_POWER = 0.25  # 0.5 would give every axis the same variance
 _CANDIDATE_AXES = 1.5
-_RIDGE = 1.0
-_MAP_POWER = 0.5
+_RIDGE = 1.0  # in mean variances of a channel
 
 
 @dataclass(frozen=True, eq=False)

@@ -49,10 +49,10 @@ class Weights:
 
     def folder(self) -> Path:
         """Where exactly these weights are."""
-        if moved := os.environ.get(FOLDER_VARIABLE):
-            folder = Path(moved).expanduser()
-        else:
-            folder = _download(self.source, self.revision) if self.revision else Path(self.source)
+        moved = Path(os.environ.get(FOLDER_VARIABLE) or os.devnull).expanduser()
+        if (moved / TENSORS).is_file() and _digest(moved) == self.digest:
+            return moved
+        folder = _download(self.source, self.revision) if self.revision else Path(self.source)
         if (found := _digest(folder)) != self.digest:
             raise StorageError(
                 f"{folder / TENSORS}: holds other weights (SHA-256 {found[:12]}) than those of {self.source} "
