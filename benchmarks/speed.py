@@ -99,7 +99,7 @@ class Benchmarks:
             )
             for mode, exact in (("default", False), ("exact", True)):
                 work = lambda exact=exact, jobs=jobs: list(  # noqa: E731
-                    pliant.detect_batch(detector, self.photos, jobs=jobs, exact=exact, **same)
+                    pliant.detect_files(detector, self.photos, jobs=jobs, exact=exact, **same)
                 )
                 ours = fastest(work) / len(self.photos)
                 ratio = f"{theirs / ours:.1f}× FFLD2 ({1e3 * theirs:.0f} ms)" if theirs else ""

@@ -14,6 +14,7 @@ from pliant.features.hog import Hog
 from pliant.features.resampling import Box, Octaves
 from pliant.kernels import kernel
 
+_WEIGHT = np.float32(1.5)  # beside the gradient channels
 _SHOWN_AS = np.array(
     [[2, -1, -1], [-2, 1, 1], [-1, 2, -1], [1, -2, 1], [-1, -1, 2], [1, 1, -2], [-1, -1, -1], [1, 1, 1]]
 )
@@ -42,11 +43,11 @@ def _add_colours(packed: Array, cells: Array) -> None:
         red, green, blue = packed[i] & 255, packed[i] >> 8 & 255, packed[i] >> 16 & 255
         brightness = np.float32(red + green + blue) / np.float32(3)
         # The offset keeps the noise of dark cells from passing for colour.
-        scale = np.float32(1) / (brightness + np.float32(32))
+        scale = _WEIGHT / (brightness + np.float32(32))
         for primary in range(3):
             lean = (np.float32(packed[i] >> 8 * primary & 255) - brightness) * scale
             cells[i, CHANNELS + 2 * primary] = max(lean, zero)
             cells[i, CHANNELS + 2 * primary + 1] = max(-lean, zero)
-        shade = brightness / np.float32(255) - np.float32(0.5)
+        shade = _WEIGHT * (brightness / np.float32(255) - np.float32(0.5))
         cells[i, CHANNELS + 6] = max(-shade, zero)
         cells[i, CHANNELS + 7] = max(shade, zero)
