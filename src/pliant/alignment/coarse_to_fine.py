@@ -30,7 +30,6 @@ from pliant.features import Features, get_features
 from pliant.images import ImageLike, read_image
 
 METHODS = ("coarse-to-fine", "who", "hog")
-DEFAULT_SMOOTHNESS = 0.35
 
 _FINE_RATIO, _FINE_REACH = 2, 6
 _GUIDE_WEIGHT = 0.03  # the poster's δ, spread evenly over the fine cells
@@ -45,7 +44,7 @@ def align(
     target_box: ArrayLike | None = None,
     method: str = "coarse-to-fine",
     data_term: str = "both",
-    smoothness: float = DEFAULT_SMOOTHNESS,
+    smoothness: float | None = None,
     solver: str = DEFAULT_SOLVER,
 ) -> Alignment:
     """Find where each pixel of `source` lies in `target`. They are paths, PIL images or arrays of any size.
@@ -53,12 +52,13 @@ def align(
     `features` defaults to "hog". The boxes, `x1, y1, x2, y2` in pixels, pick the objects; their surroundings
     are still used. `method` is "who" (coarse, whitened cells), "hog" (fine cells), or "coarse-to-fine",
     where the first flow guides the second. `data_term` is "l1", "dot" or "both". `smoothness` is λ: larger
-    gives a stiffer flow. `solver` is one of `solve_flow`'s.
+    gives a stiffer flow, and the default is the features' own. `solver` is one of `solve_flow`'s.
     """
     check_choice("method", method, METHODS)
     check_choice("data term", data_term, DATA_TERMS)
     check_choice("solver", solver, SOLVERS)
-    smoothness, kind = check_smoothness(smoothness), get_features(features or "hog")
+    kind = get_features(features or "hog")
+    smoothness = check_smoothness(kind.smoothness if smoothness is None else smoothness)
     pixels = read_image(source), read_image(target)
     kind = kind.fitted(pixels)
     first, second = (

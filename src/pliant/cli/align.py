@@ -26,7 +26,7 @@ def align(
     ] = None,
     data_term: Annotated[str | None, typer.Option(metavar="T", help="both (default), l1 or dot.")] = None,
     smoothness: Annotated[
-        float | None, typer.Option(metavar="X", help="Larger gives a stiffer flow. [default: 0.35]")
+        float | None, typer.Option(metavar="X", help="Larger gives a stiffer flow. [default: by features]")
     ] = None,
     solver: Annotated[
         str | None,

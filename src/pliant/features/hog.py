@@ -23,6 +23,7 @@ class Hog:
     channels = CHANNELS
     cell_size = 8
     fine_ratio = 2
+    smoothness = 0.35
     levels_per_octave = 5
     template_cells = (30, 78)
 

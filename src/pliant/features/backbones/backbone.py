@@ -49,6 +49,7 @@ class Backbone:
     """Whether images come again, as in training, so that their cells are worth keeping in memory."""
 
     fine_ratio = 1
+    smoothness = 0.12
     levels_per_octave = 3
     template_cells = (25, 64)
 

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from torch.backends import cudnn
 from torch.nn import functional
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
@@ -23,7 +24,7 @@ from pliant.features.backbones.weights import CONFIG, Weights, read_config
 
 _CACHE_VERSION = 2
 _MOST_GRAPHS, _RUNS_BEFORE_RECORDING = 64, 4
-# cuDNN's attention is compiled anew for each shape of image.
+# cuDNN plans anew for each shape of image, which takes longer than it saves.
 _ATTENTION = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 _loading = threading.Lock()
 
@@ -101,7 +102,7 @@ class Network:
     def _replayed(self, pixels: Tensor) -> list[Tensor]:
         """Launching a network's kernels takes longer than running them, so each shape's are recorded once."""
         pixels = pixels.to(self.device)
-        with self._gpu, torch.cuda.device(self.device), sdpa_kernel(_ATTENTION):
+        with self._gpu, torch.cuda.device(self.device), sdpa_kernel(_ATTENTION), cudnn.flags(enabled=False):
             if pixels.shape not in self._graphs:
                 self._seen[pixels.shape] += 1
                 maps = self._maps(pixels)
