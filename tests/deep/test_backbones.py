@@ -105,7 +105,8 @@ def test_a_folder_that_cannot_be_used_says_why(tiny, tmp_path, settings, cause):
         get_features(altered(tiny, tmp_path / "a", **settings))
 
 
-def test_bad_names_and_files_say_why(tiny, tmp_path):
+def test_bad_names_and_files_say_why(tiny, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     with pytest.raises(OptionError, match="dinov2-small"):
         get_features("dino")
     with pytest.raises(StorageError, match=r"model\.safetensors"):
