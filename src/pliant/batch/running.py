@@ -17,7 +17,7 @@ from pliant.batch.result_file import Key, ResultFile, ResultStream
 from pliant.batch.searching import Result, search
 from pliant.batch.sources import Inputs, Source, as_paths, find_sources, location
 from pliant.datasets import Dataset, load_dataset
-from pliant.detection.detector import Detector, choose_classes
+from pliant.detection.detector import Detector, check_detector, choose_classes
 from pliant.errors import DatasetError, ImageError, OptionError, StorageError
 from pliant.parallel import Jobs
 from pliant.progress import Progress
@@ -66,6 +66,7 @@ def detect_batch(
 
     A file that cannot be read is logged and listed in the summary; if none can, `ImageError` is raised.
     """
+    check_detector(detector)
     classes = choose_classes(detect_options.get("classes"), detector.classes, "the model")
     detect_options["classes"] = classes
     inputs = as_paths(inputs)

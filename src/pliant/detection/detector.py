@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -75,8 +76,8 @@ class Detector:
         """
         wanted = choose_classes(classes, self.classes, "the model")
         threshold = self.min_confidence if min_confidence is None else min_confidence
-        if not 0 <= threshold <= 1:
-            raise OptionError(f"min_confidence must lie between 0 and 1, not {threshold}")
+        if not (isinstance(threshold, Real) and 0 <= float(threshold) <= 1):
+            raise OptionError(f"min_confidence must lie between 0 and 1, not {threshold!r}")
         levels = self.features.levels_per_octave if levels_per_octave is None else levels_per_octave
         if levels not in range(1, MAX_LEVELS_PER_OCTAVE + 1):
             raise OptionError(f"levels_per_octave must be a whole number from 1 to {MAX_LEVELS_PER_OCTAVE}")
@@ -91,7 +92,9 @@ class Detector:
         models = [model for model in self.models if model.label in searched]
         view = View.of(image, get_features(self.features, device), finest_cell(self.models, sizes))
         found = find_objects(view, models, angles, Settings(levels, sizes, exact, continuous), jobs, device)
-        detections = rank_objects(models, found, view.image_size)
+        # More angles than the confidences were calibrated for give background more chances.
+        chances = max(len(angles) / len(angles_within(self.rotate)), 1)
+        detections = rank_objects(models, found, view.image_size, chances)
         return detections[(detections.confidences >= threshold) & np.isin(detections.labels, wanted)]
 
     def save(self, path: PathLike) -> None:
@@ -153,12 +156,13 @@ def find_objects(
 
 
 def rank_objects(
-    models: Sequence[ClassModel], found: Sequence[Array], image_size: tuple[int, int]
+    models: Sequence[ClassModel], found: Sequence[Array], image_size: tuple[int, int], chances: float = 1
 ) -> Detections:
     """Calibrate the candidates of each model, let rivals take their share, and merge them."""
     records = np.concatenate(found)
     labels = np.repeat([model.label for model in models], list(map(len, found)))
     own = np.concatenate([model.log_odds(some["score"]) for model, some in zip(models, found, strict=True)])
+    own -= math.log(chances)
     scores = own.copy()
     for model in models:
         if model.rivals:
@@ -190,9 +194,16 @@ def finest_cell(models: Iterable[ClassModel], size_range: SizeRange = (None, Non
     )
 
 
+def check_detector(detector: object) -> None:
+    if not isinstance(detector, Detector):
+        raise OptionError(
+            f"expected a Detector from pliant.load or pliant.train, not {type(detector).__name__}"
+        )
+
+
 def choose_classes(classes: Iterable[str] | None, known: Sequence[str], owner: str) -> list[str]:
     """The `known` classes that were asked for, or an error that lists them."""
-    wanted = list(known if classes is None else [classes] if isinstance(classes, str) else classes)
+    wanted = list(known if classes is None else [classes] if np.isscalar(classes) else classes)
     unknown = [label for label in wanted if label not in known]
     if unknown or not wanted:
         cause = f"has no class {unknown[0]!r}" if unknown else "needs at least one class"

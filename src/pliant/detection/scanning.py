@@ -130,15 +130,17 @@ class Search:
 
 
 def scan(
-    pyramid: Pyramid, model: ClassModel, number: int, places: slice, exact: bool = False
+    pyramid: Pyramid, model: ClassModel, number: int, places: slice, exact: bool = False, every: int = 0
 ) -> Iterator[Hits]:
-    """Score one component, then its twin, wherever its gate lets it."""
+    """Score one component, then its twin, wherever its gate lets it, and at one in `every` other places."""
     component = model.components[number]
     if exact or not (model.gates or isinstance(component, Rigid)):
         survivors = [np.arange(places.start, places.stop)] * (1 + model.mirror)
     else:
         gated = model.gate(number).root_scores(pyramid.roots(places, component.shape), model.mirror)
         threshold = (model.gate_threshold if model.gates else LOWEST_SCORE) - model.gate(number).biases[0]
+        if every and model.gates:
+            gated[:, ::every] = np.inf
         survivors = [places.start + _above(scores, float(threshold)) for scores in gated]
     for mirrored, chosen in zip((False, True), survivors, strict=False):
         yield Hits(mirrored, chosen, *component.score(pyramid.placements(chosen, component.shape), mirrored))

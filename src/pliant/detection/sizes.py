@@ -13,7 +13,10 @@ SMALLEST_SIZE = 4
 
 def check_size_range(size_range: SizeRange | None) -> SizeRange:
     try:
-        smallest, largest = (None if size is None else float(size) for size in size_range or (None, None))
+        smallest, largest = (
+            None if size is None else float(size)
+            for size in ((None, None) if size_range is None else size_range)
+        )
     except (TypeError, ValueError):
         raise OptionError(
             f"size_range is the smallest and largest size in pixels, not {size_range!r}"

@@ -24,7 +24,7 @@ def suppress(candidates: Array, overlap: float, temperature: float = 0.0, densit
         return kept
     kept["box"] += votes[alive, :4] / votes[alive, 4:]
     kept["score"] += temperature * np.log(votes[alive, 4] / density)
-    return kept[np.argsort(-kept["score"], kind="stable")]
+    return suppress(kept, overlap)  # the vote may have moved two boxes together
 
 
 def log_share_left(found: Array, log_odds: Array, rival_boxes: Array, rival_log_odds: Array) -> Array:

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -22,8 +23,8 @@ _REDUCE_ABOVE_PIXELS = 4_000_000
 
 def angles_within(degrees: float) -> list[float]:
     """Evenly spaced angles from −degrees to +degrees, the smallest first."""
-    if not 0 <= degrees <= 360:
-        raise OptionError(f"rotate must lie between 0 and 180 degrees, not {degrees}")
+    if not (isinstance(degrees, Real) and 0 <= float(degrees) <= 360):
+        raise OptionError(f"rotate must lie between 0 and 180 degrees, not {degrees!r}")
     degrees = min(degrees, 180)
     steps = math.ceil(degrees / _ANGLE_STEP)
     angles = [sign * degrees * step / steps for step in range(1, steps + 1) for sign in (1, -1)]
@@ -40,7 +41,7 @@ class View:
 
     features: Features
     pixels: Pixels
-    reduction: int
+    reduction: float
     image_size: tuple[int, int]
     size: tuple[float, float]
     pivot: tuple[float, float]

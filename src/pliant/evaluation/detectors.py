@@ -9,7 +9,8 @@ import numpy as np
 
 from pliant.datasets import Dataset, Sample
 from pliant.datasets.duplicates import content_digest
-from pliant.detection.detector import Detector, choose_classes
+from pliant.datasets.given import Data, as_dataset
+from pliant.detection.detector import Detector, check_detector, choose_classes
 from pliant.errors import DatasetError, ImageError, OptionError
 from pliant.evaluation import voc
 from pliant.evaluation.coco import coco_precisions
@@ -29,7 +30,7 @@ class _Image(NamedTuple):
 
 def evaluate(
     detector: Detector,
-    data: Dataset,
+    data: Data,
     protocol: str = "voc12",
     *,
     jobs: Jobs = None,
@@ -44,13 +45,12 @@ def evaluate(
     """
     if protocol not in PROTOCOLS:
         raise OptionError(f"unknown protocol {protocol!r}: choose {', '.join(PROTOCOLS)}")
-    if not isinstance(data, Dataset):
-        raise OptionError(f"evaluate takes a Dataset from load_dataset, not {type(data).__name__}")
+    check_detector(detector)
     threshold = detect_options.pop("min_confidence", None)
     threshold = float(detector.min_confidence if threshold is None else threshold)
     if not 0 <= threshold <= 1:
         raise OptionError(f"min_confidence must lie in 0..1, not {threshold}")
-    data = data.for_evaluation()
+    data = as_dataset(data).for_evaluation()
     classes = _classes(detector, data, detect_options.get("classes"))
     detect_options["classes"] = classes
 

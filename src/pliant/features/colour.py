@@ -15,6 +15,7 @@ from pliant.features.resampling import Box, Octaves
 from pliant.kernels import kernel
 
 _WEIGHT = np.float32(1.5)  # beside the gradient channels
+_STRONGEST = np.float32(0.75)  # so that a vivid colour cannot outweigh all shape
 _SHOWN_AS = np.array(
     [[2, -1, -1], [-2, 1, 1], [-1, 2, -1], [1, -2, 1], [-1, -1, 2], [1, 1, -2], [-1, -1, -1], [1, 1, 1]]
 )
@@ -46,8 +47,8 @@ def _add_colours(packed: Array, cells: Array) -> None:
         scale = _WEIGHT / (brightness + np.float32(32))
         for primary in range(3):
             lean = (np.float32(packed[i] >> 8 * primary & 255) - brightness) * scale
-            cells[i, CHANNELS + 2 * primary] = max(lean, zero)
-            cells[i, CHANNELS + 2 * primary + 1] = max(-lean, zero)
+            cells[i, CHANNELS + 2 * primary] = min(max(lean, zero), _STRONGEST)
+            cells[i, CHANNELS + 2 * primary + 1] = min(max(-lean, zero), _STRONGEST)
         shade = _WEIGHT * (brightness / np.float32(255) - np.float32(0.5))
         cells[i, CHANNELS + 6] = max(-shade, zero)
         cells[i, CHANNELS + 7] = max(shade, zero)

@@ -1,8 +1,10 @@
 """From labelled boxes to a detector. `schedule` holds the order of the work on one page."""
 
+import logging
 from collections.abc import Iterable
 from dataclasses import replace
 
+from pliant.datasets.given import Data
 from pliant.deformation.shared import COMMON_FILE, SharedBasis
 from pliant.detection.detector import Detector
 from pliant.detection.sizes import SizeRange, check_size_range
@@ -13,7 +15,9 @@ from pliant.storage import PathLike
 from pliant.training.calibration import calibrate
 from pliant.training.checkpoint import Checkpoint
 from pliant.training.options import Options
-from pliant.training.run import Data, Run
+from pliant.training.run import Run
+
+_USEFUL_RECALL = 0.1
 
 
 def train(
@@ -80,6 +84,12 @@ def train(
         options = replace(options, basis=run.pooled_basis(roots))
     models, threshold = calibrate(run.models(roots, options, saved), run.photos)
     saved.remove()
+    if weak := [model.label for model in models if model.estimate and model.estimate.recall < _USEFUL_RECALL]:
+        logging.getLogger("pliant").warning(
+            "Hardly any %s was found at the default threshold in cross-validation: label more examples, "
+            "or detect with a lower --min-confidence",
+            " or ".join(map(repr, weak)),
+        )
     digests = frozenset(photo.digest for photo in run.photos)
     return Detector(run.features, method, models, threshold, float(rotate), digests)
 

@@ -9,14 +9,17 @@ import numpy as np
 from pliant import boxes
 from pliant.arrays import Array
 from pliant.detection.class_model import ClassModel
-from pliant.detection.scanning import Search, Settings, scan
+from pliant.detection.scanning import LOWEST_SCORE, Search, Settings, scan
 from pliant.training.examples import Examples
 from pliant.training.photos import Album, Photo
+from pliant.training.stock import STOCK_SCENES
 
 _MARGIN = -1.002
 _OWN_OVERLAP, _IGNORED_OVERLAP, _INSIDE_IGNORED = 0.4, 0.1, 0.5
 _FEWEST_TAKEN, _PLACES_FOR_ONE_MORE = 16, 1000
-_GATE_PASS_RATE = 0.015
+_LEAST_PASSED, _MOST_PASSED, _POSITIVES_STOPPED = 0.015, 0.06, 0.1
+# Shown only what its gate passes, a model would learn to like whatever the gate dislikes.
+_UNGATED_EVERY = 61
 
 
 class Visit(NamedTuple):
@@ -35,6 +38,14 @@ def plan_visits(
     return [Visit(photos[number], random.random(), random.choice(angles)) for number in order]
 
 
+def with_stock(visits: list[Visit], album: Album, random: np.random.Generator) -> list[Visit]:
+    """The visits, with the generated backgrounds spread among them."""
+    mixed = list(visits)
+    for scene in range(STOCK_SCENES):
+        mixed.insert(random.integers(1, len(mixed) + 1), Visit(album.stock(scene), random.random(), 0.0))
+    return mixed
+
+
 def mine(
     album: Album, models: Sequence[ClassModel], cold: bool, visit: Visit
 ) -> list[tuple[int, int, Examples]]:
@@ -45,9 +56,8 @@ def mine(
             model, component = models[index], models[index].components[number]
             most = _FEWEST_TAKEN + (places.stop - places.start) // _PLACES_FOR_ONE_MORE
             against_mirror = model.handed and len(photo.objects(model.label)) > 0
-            for hits in scan(
-                pyramid, replace(model, mirror=True) if against_mirror else model, number, places
-            ):
+            scanned = replace(model, mirror=True) if against_mirror else model
+            for hits in scan(pyramid, scanned, number, places, every=_UNGATED_EVERY):
                 hard = np.flatnonzero(hits.scores > (-np.inf if cold else _MARGIN))
                 hard = hard[np.argsort(-hits.scores[hard], kind="stable")[: 200 * most]]
                 windows = boxes.clip(
@@ -92,9 +102,10 @@ def sample_root_scores(album: Album, models: Sequence[ClassModel], visit: Visit)
     return [np.concatenate(some) for some in scores]
 
 
-def gate_threshold(root_scores: Array) -> float:
-    """The root score that a fixed, small share of windows pass, and every window within the margin."""
-    return min(float(np.quantile(root_scores, 1 - _GATE_PASS_RATE)), -1.05)
+def gate_threshold(windows: Array, positives: Array) -> float:
+    """From root scores: a small share of all windows pass, and more if that would stop many positives."""
+    strict, lenient = np.quantile(windows, [1 - _LEAST_PASSED, 1 - _MOST_PASSED])
+    return float(min(np.clip(np.quantile(positives, _POSITIVES_STOPPED), lenient, strict), LOWEST_SCORE))
 
 
 def _search(album: Album, models: Sequence[ClassModel], visit: Visit) -> Search:

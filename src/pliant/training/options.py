@@ -1,7 +1,7 @@
 """What a user may choose about training."""
 
 from dataclasses import dataclass
-from numbers import Integral
+from numbers import Integral, Real
 
 from pliant.deformation.shared import SharedBasis
 from pliant.detection.sizes import SizeRange
@@ -44,10 +44,12 @@ class Options:
             from_data = value is None and name in ("components", "flows")
             if not from_data and not (isinstance(value, Integral) and low <= int(value) <= high):
                 raise OptionError(f"{name} must be a whole number from {low} to {high}, not {value!r}")
-        if self.cost is not None and not 0 < self.cost <= 1000:
-            raise OptionError(f"cost must be above 0 and at most 1000, not {self.cost}")
+        if self.cost is not None and not (isinstance(self.cost, Real) and 0 < float(self.cost) <= 1000):
+            raise OptionError(f"cost must be above 0 and at most 1000, not {self.cost!r}")
         if not self.cache_mb >= 1:
             raise OptionError(f"cache_mb must be at least 1, not {self.cache_mb}")
+        if self.mirror not in (None, True, False):
+            raise OptionError(f"mirror must be True, False or None, not {self.mirror!r}")
         angles_within(self.rotate)
 
     @property

@@ -28,6 +28,7 @@ from pliant.training.learner import Learner
 from pliant.training.options import Options
 from pliant.training.photos import Album, Photo
 from pliant.training.positives import Positive, place_object
+from pliant.training.stock import STOCK_SCENES
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -85,6 +86,8 @@ class Passes:
             min(int(rounds * self.round_visits), photos), min(self.round_visits, _MOST_REPEATS * photos)
         )
         visits = mining.plan_visits(self.album, count, self.options.angles, self._random(stage))
+        visits = mining.with_stock(visits, self.album, self._random(f"{stage}, stock"))
+        count = len(visits)
         cold = not any(len(problem.negatives) for learner in self.learners for problem in learner.problems)
         steps = tracked(range(count), count, stage, self.progress)
         done, batch = 0, max(self.round_visits // (16 if cold else 2), 2)
@@ -108,7 +111,9 @@ class Passes:
             components, positives = zip(
                 *(grow(root, one.positives, self.options) for root, one in pairs), strict=True
             )
-            threshold = mining.gate_threshold(np.concatenate(scores))
+            threshold = mining.gate_threshold(
+                np.concatenate(scores), np.concatenate([one.positives.scores for one in learner.problems])
+            )
             learner.start(
                 replace(model, components=components, gates=roots, gate_threshold=threshold), positives
             )
@@ -119,7 +124,7 @@ class Passes:
 
     def finish(self, stage: str, folds: Folds) -> list[tuple[ClassModel, HeldOut]]:
         """Each final model, and what it finds in the photos that were left out when it was refitted."""
-        masks = [None, *(folds.numbers == fold for fold in range(folds.count))]
+        masks = [None, *(np.pad(folds.numbers == fold, (0, STOCK_SCENES)) for fold in range(folds.count))]
         work = [(learner, mask) for mask in masks for learner in self.learners]
         refitted = list(self._map(lambda one: one[0].finished(one[1]), work, f"{stage}: refitting"))
         final, *by_fold = (

@@ -18,6 +18,7 @@ from pliant.features import Features
 from pliant.images import read_reduced
 from pliant.parallel import Jobs, map_work
 from pliant.progress import Progress, tracked
+from pliant.training.stock import STOCK_SIZE, stock_scene
 
 log = logging.getLogger("pliant")
 _KEPT_PIXEL_BYTES = 200 << 20
@@ -101,7 +102,20 @@ class Album:
         wanted = set(labels)
         return [photo for photo in self.photos if wanted.intersection(photo.labels[~photo.ignore].tolist())]
 
+    def stock(self, scene: int) -> Photo:
+        """A generated background, numbered after the photos, at the scale of the smallest objects."""
+        zoom = self.finest_cell * self.features.fine_ratio / self.features.cell_size
+        size, none = (round(STOCK_SIZE[0] * zoom), round(STOCK_SIZE[1] * zoom)), np.empty(0, bool)
+        return Photo(
+            len(self.photos) + scene, Path(), size, "", 0, np.empty((0, 4)), np.empty(0, str), none, none
+        )
+
     def view(self, photo: Photo) -> View:
+        if photo.number >= len(self.photos):
+            scene = View.of(stock_scene(photo.number - len(self.photos)), self.features, 0)
+            size, pivot = photo.size, (photo.size[0] / 2, photo.size[1] / 2)
+            zoom = size[0] / STOCK_SIZE[0]
+            return replace(scene, reduction=zoom, image_size=size, size=size, pivot=pivot, from_file=True)
         view = self._kept.get(photo.number) or View.of(photo.path, self.features, self.finest_cell)
         if photo.number not in self._kept and view.pixels.nbytes <= self._room:
             self._room -= view.pixels.nbytes

@@ -1,5 +1,6 @@
 """Defaults from the boxes alone: the components, the sizes to scan, how close objects get."""
 
+import logging
 import math
 from collections.abc import Sequence
 
@@ -10,9 +11,12 @@ from pliant.arrays import Array
 from pliant.detection.class_model import ClassModel
 from pliant.detection.models import Rigid
 from pliant.detection.sizes import SMALLEST_SIZE, wanted_sizes
+from pliant.errors import DatasetError
 from pliant.features import Features
 from pliant.training.options import FLOWS, Options
 from pliant.training.photos import Photo
+
+log = logging.getLogger("pliant")
 
 _MOST_COMPONENTS, _EXAMPLES_A_COMPONENT = 3, 25
 _ONE_SHAPE = math.log(1.3)
@@ -21,6 +25,7 @@ _THINNEST, _LONGEST = 2.0, 40.0
 _ASPECT_REACH = math.log(1.7)
 _SMALLER, _LARGER = 1.5, 2.0
 _VOTE_TEMPERATURE = 0.2
+_FILLS_THE_FRAME = 0.4
 
 
 def plan_class(label: str, photos: Sequence[Photo], features: Features, options: Options) -> ClassModel:
@@ -57,6 +62,28 @@ def plan_class(label: str, photos: Sequence[Photo], features: Features, options:
         overlap=_allowed_overlap(label, photos),
         vote_temperature=_VOTE_TEMPERATURE if options.box_regression else 0.0,
     )
+
+
+def review_plan(plan: ClassModel, photos: Sequence[Photo]) -> None:
+    """Tell the user about boxes that the plan cannot find, and about a lack of background."""
+    sizes = boxes.sizes(np.concatenate([photo.objects(plan.label) for photo in photos]))
+    smallest, largest = plan.size_range
+    outside = int(np.sum((sizes < smallest) | (sizes > largest)))
+    if outside == len(sizes) and (sizes.min() > largest or sizes.max() < smallest):
+        raise DatasetError(
+            f"no box of class {plan.label!r} is between {smallest:.0f} and {largest:.0f} pixels in size: "
+            f"they run from {sizes.min():.0f} to {sizes.max():.0f}"
+        )
+    if outside:
+        message = "Class %r: %d of %d boxes lie outside the sizes searched, %.0f to %.0f px"
+        log.info(message, plan.label, outside, len(sizes), smallest, largest)
+    filled = [boxes.areas(one.objects(plan.label)).max(initial=0) / math.prod(one.size) for one in photos]
+    if min(filled) > _FILLS_THE_FRAME:
+        log.warning(
+            "Class %r fills every image, so its precision elsewhere cannot be learned or estimated: "
+            "add photos without it (--backgrounds DIR)",
+            plan.label,
+        )
 
 
 def log_aspects(objects: Array) -> Array:

@@ -2,14 +2,13 @@
 
 import logging
 import math
-import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from functools import partial
 
 from pliant.arrays import Array
 from pliant.blas import one_blas_thread
-from pliant.datasets import Dataset, Sample, load_dataset
+from pliant.datasets.given import Data, as_dataset
 from pliant.deformation.shared import SharedBasis
 from pliant.detection.class_model import ClassModel
 from pliant.detection.detector import choose_classes, finest_cell
@@ -17,7 +16,6 @@ from pliant.errors import DatasetError
 from pliant.features import Features
 from pliant.parallel import Jobs, is_cluster, map_work, thread_count
 from pliant.progress import Progress, tracked
-from pliant.storage import PathLike
 from pliant.training.calibration import Folds
 from pliant.training.checkpoint import Checkpoint, Trained, stage_key
 from pliant.training.deformations import estimate_flows, grown_footprint
@@ -25,11 +23,10 @@ from pliant.training.learner import cache_windows
 from pliant.training.options import Options
 from pliant.training.passes import Passes
 from pliant.training.photos import Album, survey
-from pliant.training.planning import plan_class
+from pliant.training.planning import plan_class, review_plan
 from pliant.training.schedule import Schedule
 
 log = logging.getLogger("pliant")
-Data = Dataset | Iterable[Sample] | PathLike
 Stage = Callable[[list[ClassModel], int, Progress | None], Trained]
 
 
@@ -44,9 +41,7 @@ class Run:
         progress: Progress | None,
     ) -> None:
         self.options, self.jobs, self.threads, self.progress = options, jobs, thread_count(jobs), progress
-        if isinstance(data, str | os.PathLike):
-            data = load_dataset(data)
-        dataset = (data if isinstance(data, Dataset) else Dataset(data)).for_training()
+        dataset = as_dataset(data).for_training()
         if not dataset.classes:
             raise DatasetError(f"{dataset.source or 'the dataset'} has no boxes to train on")
         self.labels = choose_classes(classes, dataset.classes, "the training data")
@@ -61,6 +56,8 @@ class Run:
             self.labels.remove(label)
         self.features = features.fitted([photo.path for photo in self.photos], self.threads)
         self._plans = [plan_class(label, self.photos, self.features, options) for label in self.labels]
+        for plan in self._plans:
+            review_plan(plan, self.photos)
         self._album = Album(self.photos, self.features, finest_cell(self._plans))
         self._folds = Folds.deal(self._album, self._plans, options.seed)
 
