@@ -6,7 +6,9 @@ from pliant import boxes
 from pliant.arrays import Array
 from pliant.kernels import kernel
 
-_SAME_OBJECT = 0.5
+_SAME_OBJECT, _DOUBLED = 0.5, 0.7
+# A flat area has hundreds of equal windows, which must not add up to an object.
+_MOST_LOG_VOTES = 2.0
 
 
 def suppress(candidates: Array, overlap: float, temperature: float = 0.0, density: float = 1.0) -> Array:
@@ -23,8 +25,8 @@ def suppress(candidates: Array, overlap: float, temperature: float = 0.0, densit
     if not temperature:
         return kept
     kept["box"] += votes[alive, :4] / votes[alive, 4:]
-    kept["score"] += temperature * np.log(votes[alive, 4] / density)
-    return suppress(kept, overlap)  # the vote may have moved two boxes together
+    kept["score"] += temperature * np.minimum(np.log(votes[alive, 4] / density), _MOST_LOG_VOTES)
+    return suppress(kept, max(overlap, _DOUBLED))  # the vote may have moved two boxes together
 
 
 def log_share_left(found: Array, log_odds: Array, rival_boxes: Array, rival_log_odds: Array) -> Array:
