@@ -20,6 +20,8 @@ IMAGE_SUFFIXES = frozenset(
     | {".jp2", ".pbm", ".pgm", ".ppm", ".pnm"}
     | {".heic", ".heif"}  # Pillow needs a plug-in for these; without it they are named, not passed over.
 )
+# Stored in each drawing, so that a later run can tell its own files from somebody's photos.
+SIGNATURE = "Drawn by pliant"
 MAX_PIXELS = 80_000_000
 
 _UPRIGHT = {
@@ -80,6 +82,15 @@ def image_header(image: str | os.PathLike[str] | Image.Image) -> tuple[tuple[int
     with _opened(image) as picture:
         orientation = _orientation(picture)
         return _upright_size(picture.size, orientation), orientation
+
+
+def is_drawing(path: str | os.PathLike[str]) -> bool:
+    """Whether pliant made this file, by drawing boxes on a photo."""
+    try:
+        with _opened(path) as picture:
+            return picture.info.get("comment") in (SIGNATURE, SIGNATURE.encode())
+    except ImageError:
+        return False
 
 
 def upright_boxes(boxes: Array, size: tuple[int, int], orientation: int) -> Array:

@@ -28,6 +28,7 @@ _DAMAGE = (
     *(zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, MemoryError),
     *(LookupError, ValueError, TypeError, AttributeError),
 )
+_UNREADABLE = (OSError, *_DAMAGE)
 
 
 def check_writable(path: PathLike) -> None:
@@ -38,6 +39,20 @@ def check_writable(path: PathLike) -> None:
         raise StorageError(f"{target}: cannot write: it is a folder")
     if not folder.is_dir() or not os.access(folder, os.W_OK):
         raise StorageError(f"{target}: cannot write: {folder} is not a writable folder")
+
+
+def check_replaceable(path: PathLike, kind: str) -> None:
+    """Refuse to let an archive of this kind replace a file of any other."""
+    if not Path(path).is_file() or not Path(path).stat().st_size:
+        return
+    try:
+        with zipfile.ZipFile(path) as archive:
+            if json.loads(archive.read(_HEADER))["kind"] == kind:
+                return
+    except _UNREADABLE:
+        if Path(path).suffix == {"model": ".pliant"}.get(kind, f".{kind}"):
+            return  # a damaged one
+    raise StorageError(f"{path}: exists and is not a pliant {kind}; choose another name")
 
 
 @contextmanager

@@ -135,3 +135,19 @@ def test_bad_input_gives_one_message(run, arguments, cause):
     ran = run(*arguments)
     assert (ran.code, ran.out, len(ran.err.splitlines())) == (2, "", 1) and cause in ran.err
     assert Path("notes.txt").read_text() == "mine"
+
+
+def test_an_index_replaces_no_other_file(run, model):
+    write_scenes("photos", 2, seed=7)
+    for name, content in (("labels.csv", b"mine"), ("kept.pliant", Path(model).read_bytes())):
+        Path(name).write_bytes(content)
+        assert run("index", "photos", "-o", name).code == 2 and Path(name).read_bytes() == content
+
+
+def test_drawings_are_neither_labelled_nor_trained_on(run, model):
+    data = write_scenes("photos", 2, seed=7)
+    run("detect", model, "photos", "--draw", "drawn")
+    assert run("detect", model, "drawn", "--labels", "drawn").code == 0
+    assert not list(Path("drawn").glob("*.xml"))
+    with pytest.raises(pliant.PliantError, match="no readable image"):
+        pliant.train([pliant.Sample(Path("drawn", one.path.name), one.boxes) for one in data])

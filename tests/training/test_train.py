@@ -177,3 +177,14 @@ def test_crops_and_backgrounds_find_objects_in_scenes(arrows, tmp_path):
     result = pliant.evaluate(pliant.train(data), scenes)
     assert result.mean_ap > 0.9
     assert result.recall > 0.8
+
+
+def test_flat_colours_are_not_objects(arrows):
+    detector = pliant.train(arrows(6, kinds=[("arrow", False, "darkred")]))
+    for colour in ((255, 0, 0), (140, 0, 0), (0, 0, 0), (255, 255, 0)):
+        assert not len(detector.detect(np.full((240, 320, 3), colour, np.uint8)))
+
+
+def test_a_size_range_without_any_box_is_refused(arrows):
+    with pytest.raises(pliant.PliantError, match="between 5 and 10 pixels"):
+        pliant.train(arrows(2), size_range=(5, 10))

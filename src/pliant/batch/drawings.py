@@ -8,13 +8,13 @@ from types import TracebackType
 from typing import TypeAlias
 
 import numpy as np
-from PIL import Image
 from PIL.PngImagePlugin import PngInfo
 
 from pliant.arrays import Pixels
 from pliant.batch.sources import Source
 from pliant.detection.detections import Detections
 from pliant.errors import ImageError, StorageError
+from pliant.images import SIGNATURE, is_drawing
 from pliant.report.drawing import draw
 from pliant.storage import PathLike, atomic, check_writable
 from pliant.video import is_video, video_header, video_writer
@@ -22,8 +22,6 @@ from pliant.video import is_video, video_header, video_writer
 Drawing: TypeAlias = bytes | Pixels
 """The file of a drawn image, or a drawn frame."""
 
-# Stored in each drawing, so that a later run can tell its own files from somebody's photos.
-SIGNATURE = "Drawn by pliant"
 _KEPT_SUFFIXES = (".jpg", ".jpeg", ".png", ".mp4")
 
 
@@ -93,9 +91,6 @@ class DrawingFolder:
 
 def _is_drawing(path: Path) -> bool:
     try:
-        if is_video(path):
-            return video_header(path).comment == SIGNATURE
-        with Image.open(path) as picture:
-            return picture.info.get("comment") in (SIGNATURE, SIGNATURE.encode())
-    except (OSError, ImageError, Image.DecompressionBombError):
+        return video_header(path).comment == SIGNATURE if is_video(path) else is_drawing(path)
+    except (OSError, ImageError):
         return False

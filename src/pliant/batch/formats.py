@@ -21,11 +21,11 @@ _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 class Entry(NamedTuple):
-    """Some detections of one image or frame, as a file lists them."""
+    """Some detections of one image or frame, as a file lists them: each one's confidence, x1 and y1."""
 
     image: str
     frame: int | None
-    confidences: list[float]
+    marks: list[tuple[float, ...]]
 
 
 def as_record(result: Result) -> dict[str, Any]:
@@ -80,8 +80,8 @@ class JsonLines(Format):
 
     def entries(self, lines: Iterator[str]) -> Iterator[Entry]:
         for record in map(json.loads, lines):
-            confidences = [float(one["confidence"]) for one in record["detections"]]
-            yield Entry(record["image"], record.get("frame"), confidences)
+            marks = [tuple(map(float, (one["confidence"], *one["box"][:2]))) for one in record["detections"]]
+            yield Entry(record["image"], record.get("frame"), marks)
 
 
 class Csv(Format):
@@ -100,7 +100,8 @@ class Csv(Format):
 
     def entries(self, lines: Iterator[str]) -> Iterator[Entry]:
         for row in csv.DictReader(lines, self.header.strip().split(",")):
-            yield Entry(row["image"], int(row["frame"]) if row["frame"] else None, [float(row["confidence"])])
+            mark = tuple(float(row[column]) for column in ("confidence", "x1", "y1"))
+            yield Entry(row["image"], int(row["frame"]) if row["frame"] else None, [mark])
 
 
 class Coco(Format):
@@ -147,7 +148,9 @@ class Coco(Format):
         for line in lines:
             if line != self.footer:
                 one = json.loads(line[1:])
-                yield Entry(one["file_name"], one.get("frame"), [float(one["score"])])
+                yield Entry(
+                    one["file_name"], one.get("frame"), [tuple(map(float, (one["score"], *one["bbox"][:2])))]
+                )
 
     def continue_after(self, entry: Entry) -> None:
         self._started = True

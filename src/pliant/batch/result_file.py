@@ -71,7 +71,7 @@ class ResultFile(ResultStream):
             finished.add(key)
             self.format.continue_after(entry)
             self._kept_bytes = end
-            if key[0] in inputs and not (witness and witness.confidences):
+            if key[0] in inputs and not (witness and witness.marks):
                 witness = entry
         if listed and not matched:
             raise StorageError(f"{self.path}: lists none of these inputs; resume with the same paths")
@@ -130,5 +130,5 @@ def _whole_lines(file: BinaryIO) -> Iterator[str]:
 
 
 def _merged(group: list[tuple[Entry, int]]) -> tuple[Entry, int]:
-    confidences = [confidence for entry, _ in group for confidence in entry.confidences]
-    return group[0][0]._replace(confidences=confidences), group[-1][1]
+    marks = [mark for entry, _ in group for mark in entry.marks]
+    return group[0][0]._replace(marks=marks), group[-1][1]

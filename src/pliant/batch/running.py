@@ -19,6 +19,7 @@ from pliant.batch.sources import Inputs, Source, as_paths, find_sources, locatio
 from pliant.datasets import Dataset, load_dataset
 from pliant.detection.detector import Detector, check_detector, choose_classes
 from pliant.errors import DatasetError, ImageError, OptionError, StorageError
+from pliant.images import is_drawing
 from pliant.parallel import Jobs
 from pliant.progress import Progress
 from pliant.storage import PathLike
@@ -121,7 +122,7 @@ def detect_batch(
                 drawings.add(source, drawing, result.time)
             if is_finished(source, result.frame):
                 continue
-            if label_files and result.frame is None:
+            if label_files and result.frame is None and not is_drawing(source.path):
                 label_files.add(source, result.detections)
             if results:  # last, so that an image listed there needs nothing more
                 results.add(result)
@@ -164,9 +165,8 @@ def _agrees(detector: Detector, options: dict[str, Any], entry: Entry) -> bool:
         found = next((result.detections for _, result, _ in stream), None)
     if found is None:
         return True  # it has gone since, which says nothing about the model
-    return len(found) == len(entry.confidences) and np.allclose(
-        found.confidences, entry.confidences, atol=1e-3
-    )
+    marks, listed = np.column_stack([found.confidences, found.boxes[:, :2]]), np.reshape(entry.marks, (-1, 3))
+    return marks.shape == listed.shape and bool((np.abs(marks - listed) < (1e-3, 0.03, 0.03)).all())
 
 
 def _steps(source: Source) -> int:

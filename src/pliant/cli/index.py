@@ -28,10 +28,12 @@ def index(
 ) -> None:
     """Describe a gallery once, for `pliant search`."""
     from pliant.images import is_image_name
+    from pliant.storage import check_replaceable
 
     common.check_output(output)
     if is_image_name(output.name) or output.resolve() == data.resolve():
         raise OptionError(f"{output}: an index must not take the name of an image or of the annotations")
+    check_replaceable(output, "index")
     with common.workers(jobs, scheduler) as workers, common.progress_display() as progress:
         gallery = pliant.build_index(
             data,

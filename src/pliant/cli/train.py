@@ -1,7 +1,6 @@
 """`pliant train`."""
 
 import time
-import zipfile
 from pathlib import Path
 from typing import Annotated
 
@@ -10,7 +9,6 @@ import typer
 import pliant
 from pliant.cli import common, searching
 from pliant.cli.inspect import show_model
-from pliant.errors import StorageError
 
 _FROM_DATA = "[default: from the data]"
 
@@ -74,11 +72,11 @@ def train(
     If it is interrupted, run the same command again: it goes on from its last finished stage.
     """
     from pliant.report.summary import describe
+    from pliant.storage import check_replaceable
 
     started = time.monotonic()
     common.check_output(output)
-    if output.is_file() and output.suffix != ".pliant" and output.stat().st_size and not _is_archive(output):
-        raise StorageError(f"{output}: exists and is not a model; choose another name")
+    check_replaceable(output, "model")
     dataset = pliant.load_dataset(data, split, backgrounds=backgrounds)
     with common.workers(jobs, scheduler) as workers, common.progress_display() as progress:
         detector = pliant.train(
@@ -112,7 +110,3 @@ def train(
     else:
         show_model(describe(detector))
     common.log.info("Wrote %s in %.0f s", output, seconds)
-
-
-def _is_archive(path: Path) -> bool:
-    return zipfile.is_zipfile(path) and zipfile.Path(path, "header.json").exists()

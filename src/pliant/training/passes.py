@@ -173,8 +173,13 @@ class Passes:
                 if best is None:
                     continue
                 placed.append((index, best, near))
+                # Turning a box at the image's edge would show made-up pixels, so it only changes its scale.
+                wider = boxes.around(boxes.centres(box), 1.15 * boxes.sides(box))
+                clear = (boxes.clip(wider, *photo.size) == wider).all()
                 for side in (1, -1) if tilted and model.examples < _FEW_EXAMPLES else ():
-                    copy, _ = place([best.angle + side * random.uniform(*_TILTS)], random.random(), False)
+                    copy, _ = place(
+                        [best.angle + clear * side * random.uniform(*_TILTS)], random.random(), False
+                    )
                     placed += [(index, replace(copy, is_copy=True), [])] if copy else []
         return placed
 

@@ -15,7 +15,7 @@ from pliant.datasets.duplicates import content_digest, fingerprint, group_near_d
 from pliant.detection.view import View
 from pliant.errors import DatasetError, ImageError
 from pliant.features import Features
-from pliant.images import read_reduced
+from pliant.images import is_drawing, read_reduced
 from pliant.parallel import Jobs, map_work
 from pliant.progress import Progress, tracked
 from pliant.training.stock import STOCK_SIZE, stock_scene
@@ -77,6 +77,8 @@ def survey(samples: Sequence[Sample], jobs: Jobs, progress: Progress | None) -> 
 
 
 def _look(path: Path) -> tuple[tuple[int, int], str, Array] | str:
+    if is_drawing(path):
+        return f"{path}: is one of pliant's own drawings, with boxes painted on it"
     try:
         pixels, size, _ = read_reduced(path, 4)
         return size, content_digest(path), fingerprint(pixels)
