@@ -22,6 +22,10 @@ from pliant.simd import LANES
 # Windows × filters whose sums stay in registers together: 32 with AVX-512, else 16.
 _SINGLE, _PAIR, _WIDE = (8, 1), (6, 2), (4 if LANES == 16 else 2, 5)
 
+# glibc keeps up to twice the largest block that was ever freed. Below that, each image's pyramid would go
+# back to the system and be faulted in again, which also makes threads wait for one another.
+np.empty(31 << 20, np.uint8)
+
 
 def flat_cells(length: int) -> Array:
     """An uninitialised array that starts on a cache line and may be read one vector beyond `length`."""

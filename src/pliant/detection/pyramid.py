@@ -7,6 +7,8 @@ leave the image by up to half. Cells outside the view hold the features' padding
 
 import math
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -80,27 +82,35 @@ def whole_level(view: View, cell: float) -> Tile:
 def pieces(view: View, cells: Iterable[float]) -> Iterator[list[Tile]]:
     """Every place of these levels, in groups that are small enough to hold at once."""
     group: list[Tile] = []
+    places = 0
     for cell in cells:
-        if math.prod(whole_level(view, cell).shape) > MAX_PLACES_A_LEVEL:
-            raise ImageError(
-                f"objects so small cannot be searched for in an image of {view.image_size[0]}×"
-                f"{view.image_size[1]} pixels: raise the smallest size, or cut the image into parts"
-            )
-        edges = [
-            np.linspace(0, side, -(-side // _TILE_SIDE) + 1).astype(int).tolist()
-            if side > _TILE_SIDE
-            else [0, side]
-            for side in whole_level(view, cell).shape
-        ]
-        for row, column in np.ndindex(len(edges[0]) - 1, len(edges[1]) - 1):
-            tile = Tile(cell, edges[0][row], edges[1][column], edges[0][row + 1], edges[1][column + 1])
-            crowded = sum(math.prod(other.shape) for other in (*group, tile)) > _PLACES_AT_ONCE
-            if group and (crowded or group[-1].cell == cell):
+        for tile in _tiles(view, whole_level(view, cell)):
+            count = math.prod(tile.shape)
+            if group and (places + count > _PLACES_AT_ONCE or group[-1].cell == cell):
                 yield group
-                group = []
+                group, places = [], 0
             group.append(tile)
+            places += count
     if group:
         yield group
+
+
+def _tiles(view: View, level: Tile) -> list[Tile]:
+    if max(level.shape) <= _TILE_SIDE:
+        return [level]
+    if math.prod(level.shape) > MAX_PLACES_A_LEVEL:
+        raise ImageError(
+            f"objects so small cannot be searched for in an image of {view.image_size[0]}×"
+            f"{view.image_size[1]} pixels: raise the smallest size, or cut the image into parts"
+        )
+    rows, columns = (
+        np.linspace(0, side, -(-side // _TILE_SIDE) + 1).astype(int).tolist() for side in level.shape
+    )
+    return [
+        Tile(level.cell, top, left, bottom, right)
+        for top, bottom in pairwise(rows)
+        for left, right in pairwise(columns)
+    ]
 
 
 class Pyramid:
@@ -117,7 +127,8 @@ class Pyramid:
         for tile in tiles:
             for ratio, margin in uses:
                 needed = _cells_read(tile, footprint.shape, ratio, margin)
-                grids[_key(needed.cell)] = _union(grids.get(_key(needed.cell), needed), needed)
+                key = _key(needed.cell)
+                grids[key] = _union(grids[key], needed) if key in grids else needed
         ends = np.cumsum([math.prod(grid.shape) for grid in grids.values()]).tolist()
         starts = dict(zip(grids, [0, *ends], strict=False))
         self._flat = flat_cells(ends[-1] * view.features.channels)
@@ -193,6 +204,7 @@ class Pyramid:
         _pad(inside, top - grid.top, left - grid.left, features.padding, target.reshape(grid.shape[0], -1))
 
 
+@lru_cache(maxsize=1024)
 def _key(cell: float) -> int:
     return round(math.log2(cell) * 1e6)
 
