@@ -126,3 +126,13 @@ def test_an_imported_voc_release5_model_finds_bicycles(shared_data):
     ]
     imported = pliant.load(shared_data / "voc-release5" / "bicycle_final.mat")
     assert pliant.evaluate(imported, pliant.Dataset(samples[:30])).mean_ap > 0.55
+
+
+def test_the_bundled_detector_finds_bicycles_and_narrows(shared_data):
+    detector, test = pliant.load("voc2007"), pliant.load_dataset(shared_data / "voc2007-bicycle", "test")
+    assert len(detector.classes) == 20
+    result = pliant.evaluate(
+        detector, [one for one in test if "bicycle" in one.labels][:25], classes=["bicycle"]
+    )
+    assert result.held_out
+    assert result.mean_ap > 0.5

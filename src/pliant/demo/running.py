@@ -15,6 +15,7 @@ from pliant.storage import PathLike, atomic
 TRAINING_SCENES, TEST_SCENES, DRAWN_SCENES = 60, 40, 12
 CONTENTS = {
     "detections": "test scenes with what was found in them",
+    "photo.jpg": "a real photo, with the best person that the ready-made voc2007 detector finds",
     "templates.png": "the learned templates and their deformations",
     "model.html": "the same, animated",
     "report.html": "curves and mistakes",
@@ -48,8 +49,19 @@ def run_demo(
     detect_batch(
         detector, [sample.path for sample in test[:DRAWN_SCENES]], draw=root / "detections", jobs=jobs
     )
+    _search_a_real_photo(root / "photo.jpg", jobs)
     with atomic(root / "templates.png") as draft:
         template_sheet(detector).save(draft)
     write_model_page(detector, root / "model.html", title="The demo's model")
     write_report(result, root / "report.html", title="The demo's model on fresh scenes", jobs=jobs)
     return result
+
+
+def _search_a_real_photo(output: Path, jobs: int | None) -> None:
+    from matplotlib import get_data_path
+
+    photo = Path(get_data_path(), "sample_data", "grace_hopper.jpg")
+    # The best candidate whatever its confidence, which the drawing shows.
+    found = pliant.load("voc2007").detect(photo, classes=["person"], min_confidence=0, jobs=jobs)[:1]
+    with atomic(output) as draft:
+        pliant.draw(photo, found).save(draft, quality=90)

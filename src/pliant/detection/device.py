@@ -23,7 +23,7 @@ from pliant.detection.locating import Scored, templates_of
 from pliant.detection.models import Rigid
 from pliant.detection.models.alternatives import Alternatives
 from pliant.detection.pyramid import Footprint, Pyramid, Shape
-from pliant.detection.scanning import ALWAYS_KEPT, LOWEST_SCORE, Search, Settings
+from pliant.detection.scanning import ALWAYS_KEPT, LOWEST_SCORE, Search, Settings, gate_floor
 from pliant.detection.view import View
 from pliant.features.backbones.devices import CPU, torch_device
 
@@ -69,7 +69,7 @@ class Bank:
             if model.gates or isinstance(component, Rigid):
                 gate = model.gate(number)
                 _lay(facing(gate.root), corner, gates[at])
-                thresholds[at] = (model.gate_threshold if model.gates else LOWEST_SCORE) - gate.biases[0]
+                thresholds[at] = gate_floor(model) - gate.biases[0]
             _lay(facing(component.root), corner, roots[at, 0])
             biases[at, : len(component.biases), 0] = component.biases
             if isinstance(component, Alternatives):

@@ -24,6 +24,7 @@ from pliant.parallel import map_work
 # Candidates are the windows above this raw score and, for each component, its few best in any case.
 LOWEST_SCORE = -1.05
 ALWAYS_KEPT = 24
+_GATE_SLACK = 0.08
 # A window is clipped to the image, so it may usefully be this much larger.
 _OVERSIZE = 1.5
 
@@ -129,6 +130,11 @@ class Search:
         return Scored(np.full(len(kept), template), places, scores, choices, shifts)
 
 
+def gate_floor(model: ClassModel, mining: bool = False) -> float:
+    """The gate's score that lets a window through. Detection is a little more lenient than mining."""
+    return model.gate_threshold - (0 if mining else _GATE_SLACK) if model.gates else LOWEST_SCORE
+
+
 def scan(
     pyramid: Pyramid, model: ClassModel, number: int, places: slice, exact: bool = False, every: int = 0
 ) -> Iterator[Hits]:
@@ -138,7 +144,7 @@ def scan(
         survivors = [np.arange(places.start, places.stop)] * (1 + model.mirror)
     else:
         gated = model.gate(number).root_scores(pyramid.roots(places, component.shape), model.mirror)
-        threshold = (model.gate_threshold if model.gates else LOWEST_SCORE) - model.gate(number).biases[0]
+        threshold = gate_floor(model, mining=bool(every)) - model.gate(number).biases[0]
         if every and model.gates:
             gated[:, ::every] = np.inf
         survivors = [places.start + _above(scores, float(threshold)) for scores in gated]
