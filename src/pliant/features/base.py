@@ -21,6 +21,8 @@ class Features(Protocol):
     levels_per_octave: int
     template_cells: tuple[int, int]
     """The fewest and the most cells that a root template should put on an object."""
+    context_cells: int
+    """Cells that a root adds to each of its dimensions, to see what surrounds the object."""
     smoothness: float
     """The default λ of alignment: features that change slowly from cell to cell need less."""
     padding: Array

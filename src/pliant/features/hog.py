@@ -26,6 +26,7 @@ class Hog:
     smoothness = 0.35
     levels_per_octave = 5
     template_cells = (30, 78)
+    context_cells = 0
 
     def __init__(self) -> None:
         self.padding = np.zeros(self.channels, np.float32)

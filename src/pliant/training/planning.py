@@ -125,7 +125,7 @@ def _blank_root(aspects: Array, sizes: Array, features: Features) -> Rigid:
     stretch = min(math.exp(abs(np.median(aspects))), _LONGEST)
     longer = round(min(max(math.sqrt(cells * stretch), _THINNEST * stretch), _LONGEST))
     extent = np.array([longer, longer / stretch])[:: 1 if np.median(aspects) > 0 else -1]
-    columns, rows = np.ceil(extent - 0.25).astype(int)
+    columns, rows = np.ceil(extent - 0.25).astype(int) + features.context_cells
     return Rigid(
         features, np.zeros((rows, columns, features.channels), np.float32), np.zeros(1, np.float32), extent
     )

@@ -52,6 +52,7 @@ class Backbone:
     smoothness = 0.12
     levels_per_octave = 3
     template_cells = (25, 64)
+    context_cells = 0
 
     def __post_init__(self) -> None:
         self.cell_size = self.layout.stride
