@@ -24,6 +24,7 @@ _SHOWN_AS = np.array(
 class ColourHog(Hog):
     name = "colour"
     channels = CHANNELS + 8
+    template_cells = (47, 78)
     context_cells = 1
 
     def sample(self, source: Octaves, box: Box, rows: int, columns: int) -> Array:
