@@ -28,6 +28,7 @@ class Visit(NamedTuple):
     photo: Photo
     phase: float
     angle: float
+    on_its_side: bool = False
 
 
 def plan_visits(
@@ -35,7 +36,11 @@ def plan_visits(
 ) -> list[Visit]:
     photos = album.photos
     order = np.concatenate([random.permutation(len(photos)) for _ in range(-(-count // len(photos)))])[:count]
-    return [Visit(photos[number], random.random(), random.choice(angles)) for number in order]
+    visits = [Visit(photos[number], random.random(), random.choice(angles)) for number in order]
+    # A small set is seen many times over. A quarter turn makes its backgrounds new ones.
+    for at in range(2 * len(photos), count, 2):
+        visits[at] = visits[at]._replace(angle=random.choice([-90.0, 90.0]), on_its_side=True)
+    return visits
 
 
 def with_stock(visits: list[Visit], album: Album, random: np.random.Generator) -> list[Visit]:
@@ -51,6 +56,8 @@ def mine(
 ) -> list[tuple[int, int, Examples]]:
     """The model, component and hardest negatives of one visit. `cold` models have no margin to go by yet."""
     search, photo, found = _search(album, models, visit), visit.photo, []
+    if visit.on_its_side:  # a turned object may be one of another class
+        photo = replace(photo, ignore=np.ones_like(photo.ignore))
     for pyramid in search.pyramids():
         for index, number, places in search.work(pyramid):
             model, component = models[index], models[index].components[number]
