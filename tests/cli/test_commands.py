@@ -125,7 +125,7 @@ def test_inspect_describes_and_draws(run, model):
         (["inspect", "gone.pliant"], "gone.pliant"),
         (["inspect", "m.pliant", "-o", "m.pliant"], "must end in .html"),
         (["train", "gone", "-o", "m.pliant"], "gone"),
-        (["train", ".", "-o", "notes.txt"], "notes.txt: exists and is not a model"),
+        (["train", ".", "-o", "notes.txt"], "notes.txt: exists and is not a pliant model"),
         (["train", ".", "-o", "notes.txt/m.pliant"], "cannot write"),
         (["evaluate", "m.pliant", ".", "--report", "notes.txt"], "must end in .html"),
     ],

@@ -100,7 +100,7 @@ def test_an_interrupted_run_resumes_but_not_with_other_options(run, model, photo
 
     with pytest.raises(KeyboardInterrupt):
         pliant.detect_batch(pliant.load(model), "photos", "r.jsonl", on_result=interrupt)
-    ran = run("detect", model, "photos", "-o", "r.jsonl", "--resume", "--min-confidence", 0)
+    ran = run("detect", model, "photos", "-o", "r.jsonl", "--resume", "--levels-per-octave", 2)
     assert ran.code == 2 and "another model, options" in ran.err
     assert "1 done before" in run("detect", model, "photos", "-o", "r.jsonl", "--resume").err
     assert [line["image"] for line in records(Path("r.jsonl").read_text())] == NAMES

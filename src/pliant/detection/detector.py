@@ -195,7 +195,7 @@ def finest_cell(models: Iterable[ClassModel], size_range: SizeRange = (None, Non
 
 
 def check_detector(detector: object) -> None:
-    if not isinstance(detector, Detector):
+    if not hasattr(detector, "detect"):
         raise OptionError(
             f"expected a Detector from pliant.load or pliant.train, not {type(detector).__name__}"
         )
