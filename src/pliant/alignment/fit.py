@@ -84,19 +84,25 @@ class Alignment:
 
     def transfer_mask(self, mask: ArrayLike) -> Array:
         """Carry a mask or label map of the source's height and width to the target. Elsewhere it is 0."""
-        from scipy.interpolate import LinearNDInterpolator
+        from scipy.spatial import KDTree
 
         values = _of_size(mask, self.source, "source")
         last = np.array(values.shape[1::-1]) - 1
-        # A mesh whose outer nodes lie on the image's edge, inverted triangle by triangle.
-        nodes = Grid(last / 2, (last + 1) / _MESH_CELLS, np.full(2, _MESH_CELLS + 1)).centres().reshape(-1, 2)
-        inverse = LinearNDInterpolator(self.transfer(nodes), nodes, rescale=True)
+        # The flow is inverted linearly around the nearest node of a mesh. Unlike a triangulation, that
+        # stays quick when a thin or blank image flattens the mesh.
+        steps = (last + 1) / _MESH_CELLS
+        nodes = Grid(last / 2, steps, np.full(2, _MESH_CELLS + 1)).centres().reshape(-1, 2)
+        moved = self.transfer(nodes)
+        mesh = moved.reshape(_MESH_CELLS + 1, -1, 2)
+        slopes = np.stack([np.gradient(mesh, axis=1), np.gradient(mesh, axis=0)], axis=-1) / steps
+        inverses, tree = np.linalg.pinv(slopes.reshape(-1, 2, 2)), KDTree(moved)
 
         def pull(points: Array) -> Array:
-            places = inverse(points)
-            x, y = np.rint(np.nan_to_num(places)).clip(0, last).astype(int).T
+            nearest = tree.query(points)[1]
+            places = nodes[nearest] + np.einsum("nij,nj->ni", inverses[nearest], points - moved[nearest])
+            x, y = np.rint(places).clip(0, last).astype(int).T
             pulled = values[y, x]
-            pulled[np.isnan(places[:, 0])] = 0
+            pulled[((places < -0.5) | (places > last + 0.5)).any(axis=1)] = 0
             return pulled
 
         return _by_bands(self.target.shape, values.shape[2:], values.dtype, pull)
