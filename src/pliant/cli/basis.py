@@ -12,9 +12,7 @@ from pliant.cli import common
 def basis(
     data: common.DataArgument,
     output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE.basis", help="The file to write.")],
-    split: Annotated[
-        str | None, typer.Option(metavar="NAME", help="The split to use. [default: train, never test]")
-    ] = None,
+    split: common.TrainingSplitOption = None,
     classes: common.ClassesOption = None,
     features: Annotated[str | None, typer.Option(metavar="NAME", help="As for train.")] = None,
     seed: common.SeedOption = 0,

@@ -45,6 +45,9 @@ SchedulerOption = Annotated[
         "--scheduler", metavar="ADDRESS", help="Spread the work over this Dask scheduler's workers."
     ),
 ]
+TrainingSplitOption = Annotated[
+    str | None, typer.Option(metavar="NAME", help="The split to use. [default: train, never test]")
+]
 ClassesOption = Annotated[
     str | None, typer.Option("--classes", metavar="A,B", help="Only these classes. [default: all]")
 ]

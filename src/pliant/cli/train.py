@@ -16,9 +16,7 @@ _FROM_DATA = "[default: from the data]"
 def train(
     data: common.DataArgument,
     output: Annotated[Path, typer.Option("--output", "-o", metavar="MODEL", help="The model file to write.")],
-    split: Annotated[
-        str | None, typer.Option(metavar="NAME", help="The split to use. [default: train, never test]")
-    ] = None,
+    split: common.TrainingSplitOption = None,
     classes: common.ClassesOption = None,
     backgrounds: Annotated[
         Path | None, typer.Option(metavar="DIR", help="More images that show none of the objects.")
