@@ -18,7 +18,7 @@ Forward = Callable[[Tensor], list[Tensor]]
 
 PATCH_TYPES = ("dinov2", "dinov2_with_registers", "vit")
 _IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
-_MOST_POSITION_GRIDS = 128
+_MOST_POSITION_GRIDS, _QUERIES_AT_ONCE = 128, 512
 
 
 def from_timm(folder: Path, config: dict[str, Any], device: str, dtype: torch.dtype) -> tuple[Forward, Any]:
@@ -58,7 +58,10 @@ def from_transformers(
         - transformers.PretrainedConfig().to_dict().keys()
     )
     settings = transformers.AutoConfig.for_model(kind, **{key: config[key] for key in own & config.keys()})
-    extra = {"add_pooling_layer": False} if kind == "vit" else {}
+    extra: dict[str, Any] = {"add_pooling_layer": False} if kind == "vit" else {}
+    if kind != "resnet" and dtype == torch.bfloat16:
+        transformers.AttentionInterface.register("pliant_blocks", _attend_in_blocks)
+        extra["attn_implementation"] = "pliant_blocks"
     with _quiet(transformers.logging):
         model, report = transformers.AutoModel.from_pretrained(
             folder, config=settings, use_safetensors=True, trust_remote_code=False, local_files_only=True,
@@ -80,6 +83,19 @@ def from_transformers(
         return [tokens[:, -rows * columns :].unflatten(1, (rows, columns)).permute(0, 3, 1, 2)]
 
     return forward, ((0.5,) * 3, (0.5,) * 3) if kind == "vit" else _IMAGENET
+
+
+def _attend_in_blocks(
+    _: Any, queries: Tensor, keys: Tensor, values: Tensor, *__: Any, scaling: float, **___: Any
+) -> tuple[Tensor, None]:
+    """PyTorch's fused attention leaves AVX-512's bfloat16 products unused, and plain `@` does not."""
+    mixed = torch.empty_like(queries[0].transpose(0, 1), memory_format=torch.contiguous_format)
+    for head, (own, key, value) in enumerate(zip(queries[0] * scaling, keys[0], values[0], strict=True)):
+        key, value = key.T.contiguous(), value.contiguous()
+        for start in range(0, len(own), _QUERIES_AT_ONCE):
+            block = slice(start, start + _QUERIES_AT_ONCE)
+            mixed[block, head] = (own[block] @ key).softmax(dim=1) @ value
+    return mixed[None], None
 
 
 def _once_a_size(positions: Callable[[Tensor, int, int], Tensor]) -> Callable[[Tensor, int, int], Tensor]:

@@ -22,7 +22,7 @@ from pliant.features.backbones.devices import CPU
 from pliant.features.backbones.loading import PATCH_TYPES, from_timm, from_transformers
 from pliant.features.backbones.weights import CONFIG, Weights, read_config
 
-_CACHE_VERSION = 2
+_CACHE_VERSION = 3
 _MOST_GRAPHS, _RUNS_BEFORE_RECORDING = 64, 4
 # cuDNN plans anew for each shape of image, which takes longer than it saves.
 _ATTENTION = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
