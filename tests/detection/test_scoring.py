@@ -10,7 +10,7 @@ from pliant.detection import pyramid as pyramids
 from pliant.detection import spectral
 from pliant.detection.class_model import ClassModel
 from pliant.detection.continuous import continuous_gains
-from pliant.detection.correlation import Filters, Windows, flat_cells
+from pliant.detection.correlation import Filters, Windows
 from pliant.detection.locating import CANDIDATE
 from pliant.detection.models import Dictionary, Parts, Rigid, Unshared
 from pliant.detection.pyramid import Pyramid, whole_level
@@ -72,24 +72,14 @@ def padded_level(view, cell, margin):
     return level
 
 
-@pytest.mark.parametrize("count", [1, 2, 3, 5, 12])
-@pytest.mark.parametrize("channels", [3, 32, 40])
-def test_correlation_is_a_dot_product(rng, count, channels):
-    grid, filters = rng.normal(size=(9, 11, channels)), rng.normal(size=(count, 4, 3, channels))
-    flat = flat_cells(grid.size)
-    flat[: grid.size] = grid.ravel()
-    corners = [(5, 8), *zip(rng.integers(0, 6, 12), rng.integers(0, 9, 12), strict=True)]
-    windows = Windows(flat, channels, np.array([y * 11 + x for y, x in corners]), np.full(13, 11))
-    expected = [[np.vdot(one, grid[y : y + 4, x : x + 3]) for y, x in corners] for one in filters]
-    np.testing.assert_allclose(windows.correlate(Filters(filters)), expected, atol=1e-3)
-
-
 @pytest.mark.parametrize("mirrored", [False, True])
 @pytest.mark.parametrize("kind", KINDS)
 def test_scores_equal_the_formula_at_every_place(rng, kind, mirrored):
     view, component = random_view(rng), random_component(rng, kind)
-    pyramid = Pyramid(view, [whole_level(view, 8)], component.footprint)
-    scores, choices = component.score(pyramid.placements(slice(None), (3, 4)), mirrored)
+    exact, pyramid = (
+        Pyramid(view, [whole_level(view, 8)], component.footprint, exact=one) for one in (True, False)
+    )
+    scores, choices = component.score(exact.placements(slice(None), (3, 4)), mirrored)
     roots, fines = padded_level(view, 8, 2), padded_level(view, 4, 8)
     turn = HOG.mirror if mirrored else np.asarray
     expected = [
@@ -100,12 +90,13 @@ def test_scores_equal_the_formula_at_every_place(rng, kind, mirrored):
     ]
     np.testing.assert_allclose(scores, expected, atol=1e-4)
 
-    # The windows that training keeps score the same, but for their rounding to bytes.
-    kept = Examples.cut(pyramid, np.arange(len(pyramid)), mirrored, component.footprint, 0).scored_by(
-        component
-    )
-    np.testing.assert_allclose(kept.scores, scores, atol=0.03)
-    assert np.mean(kept.choices == choices) > 0.8
+    rounded, rounded_choices = component.score(pyramid.placements(slice(None), (3, 4)), mirrored)
+    np.testing.assert_allclose(rounded, scores, atol=0.05)
+    assert np.mean(rounded_choices == choices) > 0.8
+
+    # The windows that training keeps score as they did in the image.
+    kept = Examples.cut(pyramid, np.arange(len(pyramid)), mirrored, component.footprint, 0)
+    np.testing.assert_allclose(kept.scored_by(component).scores, rounded, atol=1e-5)
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -121,7 +112,7 @@ def test_the_score_is_the_weights_times_phi(rng, kind):
         component.describe(root, fine, examples.choices[chunk], rows[chunk])
     own = weights[head:].reshape(count, component.length - head)[component.blocks(examples.choices)[2]]
     expected = rows[:, :head] @ weights[:head] + (rows[:, head:] * own).sum(axis=1) + 0.5
-    np.testing.assert_allclose(examples.scores, expected, atol=1e-3)
+    np.testing.assert_allclose(examples.scores, expected, atol=0.05)
 
 
 @pytest.mark.parametrize("mirror", [False, True])
@@ -129,12 +120,14 @@ def test_spectral_scoring_equals_direct_scoring(rng, mirror):
     components = (random_component(rng, "dictionary", 5, 8), random_component(rng, "unshared", 9, 4))
     model = ClassModel("thing", components, mirror, (40, 400), (1, 0), 1)
     view = random_view(rng, 200, 290)
-    pyramid = Pyramid(view, [whole_level(view, cell) for cell in (6, 8, 16)], model.footprint)
+    pyramid = Pyramid(view, [whole_level(view, cell) for cell in (6, 8, 16)], model.footprint, exact=True)
     places = pyramid.between(8, 16)
     responses = iter(spectral.fine_responses(pyramid, model, places))
     for component in components:
         for templates in (component.deformed(), HOG.mirror(component.deformed()))[: 1 + mirror]:
-            direct = pyramid.placements(places, component.shape).fine.correlate(Filters(templates))
+            direct = pyramid.placements(places, component.shape).fine.correlate(
+                Filters(templates, HOG.rounding)
+            )
             np.testing.assert_allclose(next(responses), direct, atol=1e-4)
 
 

@@ -70,7 +70,8 @@ class BoxRegressor:
 
     @cached_property
     def _packed(self) -> tuple[Filters, Filters]:
-        return Filters(self.facing(False)[0]), Filters(self.facing(True)[0])
+        rounding = self.features.rounding
+        return Filters(self.facing(False)[0], rounding), Filters(self.facing(True)[0], rounding)
 
 
 def _mirror(shifts: Array, mirrored: Array | bool) -> Array:

@@ -27,6 +27,7 @@ def continuous_gains(component: Dictionary, fine: Windows, choices: Array, mirro
     cells = np.arange(len(template))[:, None]
     for window, choice in enumerate(choices):
         crop = fine[window : window + 1].cut(*component.fine.shape[:2])[0]
+        crop = component.features.rounding.decode(crop) if crop.dtype == np.uint8 else crop
         products = (
             template @ (component.features.mirror(crop) if mirrored else crop).reshape(template.shape).T
         )

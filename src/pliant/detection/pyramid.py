@@ -116,11 +116,16 @@ def _tiles(view: View, level: Tile) -> list[Tile]:
 class Pyramid:
     """The cells that a `footprint` reads from the places of some tiles, at most one a level, finest first.
 
-    Places are numbered through the tiles, row by row. `cells` gives each one's cell size.
+    Places are numbered through the tiles, row by row. `cells` gives each one's cell size. Unless `exact`, the
+    features are rounded to bytes.
     """
 
-    def __init__(self, view: View, tiles: list[Tile], footprint: Footprint, jobs: int | None = 1) -> None:
+    def __init__(
+        self, view: View, tiles: list[Tile], footprint: Footprint, jobs: int | None = 1, exact: bool = False
+    ) -> None:
         self.view, self._tiles, self._ratio = view, tiles, footprint.ratio
+        self._coded = np.asarray if exact else view.features.rounding.encode
+        self._padding = self._coded(view.features.padding)
         uses = [(1, 0), (footprint.ratio, footprint.margin)] if footprint.ratio else [(1, 0)]
         # A level serves its own roots and the fine templates of the level an octave above.
         grids: dict[int, Tile] = {}
@@ -131,7 +136,7 @@ class Pyramid:
                 grids[key] = _union(grids[key], needed) if key in grids else needed
         ends = np.cumsum([math.prod(grid.shape) for grid in grids.values()]).tolist()
         starts = dict(zip(grids, [0, *ends], strict=False))
-        self._flat = flat_cells(ends[-1] * view.features.channels)
+        self._flat = flat_cells(ends[-1] * view.features.channels, self._padding.dtype)
         view.source  # noqa: B018  # prepared once, before the threads share it
         for _ in map_work(lambda key: self._fill(grids[key], starts[key]), grids, jobs):
             pass
@@ -201,7 +206,13 @@ class Pyramid:
         else:
             inside = np.empty((0, 0), np.float32)
         target = self._flat[start * features.channels :][: math.prod(grid.shape) * features.channels]
-        _pad(inside, top - grid.top, left - grid.left, features.padding, target.reshape(grid.shape[0], -1))
+        _pad(
+            self._coded(inside),
+            top - grid.top,
+            left - grid.left,
+            self._padding,
+            target.reshape(grid.shape[0], -1),
+        )
 
 
 @lru_cache(maxsize=1024)
@@ -229,7 +240,7 @@ def _union(a: Tile, b: Tile) -> Tile:
 @kernel
 def _pad(inside: Array, top: int, left: int, padding: Array, target: Array) -> None:
     channels = len(padding)
-    blank = np.empty(target.shape[1], np.float32)
+    blank = np.empty(target.shape[1], target.dtype)
     for cell in range(len(blank) // channels):
         for channel in range(channels):
             blank[cell * channels + channel] = padding[channel]

@@ -87,7 +87,7 @@ class Search:
         self.view.source  # noqa: B018  # prepared once, before the threads share it
 
         def scan_piece(tiles: list[Tile]) -> list[Array]:
-            pyramid = Pyramid(self.view, tiles, self.footprint, jobs)
+            pyramid = Pyramid(self.view, tiles, self.footprint, jobs, self.settings.exact)
             return self.templates.locate(pyramid, self._score(pyramid, jobs))
 
         # Many pieces are spread over the threads whole; within a few, levels and components are.

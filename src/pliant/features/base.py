@@ -5,6 +5,7 @@ from typing import Any, Protocol
 
 from pliant.arrays import Array, Pixels
 from pliant.features.resampling import Box
+from pliant.features.rounding import Rounding
 from pliant.features.whitening import Whitening
 from pliant.images import ImageLike
 
@@ -31,6 +32,10 @@ class Features(Protocol):
     @property
     def whitening(self) -> Whitening:
         """Statistics of background cells."""
+
+    @property
+    def rounding(self) -> Rounding:
+        """How cells become bytes. Mirroring must keep a cell within its range."""
 
     def fitted(self, images: Sequence[ImageLike], jobs: int = 1) -> "Features":
         """These features with whatever they learn from images, such as a PCA; themselves if they have it."""

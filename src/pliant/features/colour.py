@@ -9,9 +9,10 @@ import numpy as np
 
 from pliant.arrays import Array, Pixels
 from pliant.features.glyphs import GLYPH_SIZE
-from pliant.features.gradients import CHANNELS
+from pliant.features.gradients import CHANNELS, HIGHEST
 from pliant.features.hog import Hog
 from pliant.features.resampling import Box, Octaves
+from pliant.features.rounding import Rounding
 from pliant.kernels import kernel
 
 _WEIGHT = np.float32(1.5)  # beside the gradient channels
@@ -26,6 +27,7 @@ class ColourHog(Hog):
     channels = CHANNELS + 8
     template_cells = (47, 78)
     context_cells = 1
+    rounding = Rounding(np.zeros(channels), np.append(HIGHEST, [_STRONGEST] * 8))
 
     def sample(self, source: Octaves, box: Box, rows: int, columns: int) -> Array:
         cells = super().sample(source, box, rows, columns)

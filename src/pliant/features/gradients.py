@@ -17,6 +17,7 @@ from pliant.kernels import kernel
 DIRECTIONS = 18
 CHANNELS = 32
 _CLIP, _EPSILON, _ENERGY_WEIGHT = 0.2, np.float32(1e-4), np.float32(0.2357)
+HIGHEST = np.repeat([2 * _CLIP, DIRECTIONS * _CLIP * _ENERGY_WEIGHT, 1], [27, 4, 1])
 _TAN_10, _TAN_30, _TAN_50, _TAN_70 = (np.float32(math.tan(math.radians(a))) for a in (10, 30, 50, 70))
 
 

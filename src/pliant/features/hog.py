@@ -8,8 +8,9 @@ import numpy as np
 from pliant.arrays import Array, Pixels
 from pliant.errors import OptionError
 from pliant.features.glyphs import draw_glyphs
-from pliant.features.gradients import CHANNELS, gradient_histograms
+from pliant.features.gradients import CHANNELS, HIGHEST, gradient_histograms
 from pliant.features.resampling import Box, Octaves, pack
+from pliant.features.rounding import Rounding
 from pliant.features.whitening import Whitening, shipped_whitening
 from pliant.images import ImageLike, read_image
 
@@ -27,6 +28,7 @@ class Hog:
     levels_per_octave = 5
     template_cells = (30, 78)
     context_cells = 0
+    rounding = Rounding(np.zeros(channels), HIGHEST)
 
     def __init__(self) -> None:
         self.padding = np.zeros(self.channels, np.float32)

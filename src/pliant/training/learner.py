@@ -51,7 +51,7 @@ class Learner:
         self.options, self._model = options, model
         self._positive_weight = _POSITIVE_WEIGHT
         self.near: list[list[Positive]] = []
-        self.start(model, [Examples.none(one.footprint, one.features.channels) for one in model.components])
+        self.start(model, [Examples.none(one.footprint, one.features.rounding) for one in model.components])
 
     @property
     def model(self) -> ClassModel:
@@ -79,7 +79,7 @@ class Learner:
         problems = []
         for number in used:
             problem = self.problems[number]
-            none = Examples.none(footprints[number], problem.component.features.channels)
+            none = Examples.none(footprints[number], problem.component.features.rounding)
             problems.append(
                 replace(
                     problem, positives=none.joined([one.example for one in found if one.number == number])
@@ -138,7 +138,7 @@ class Learner:
 
 def _regressor(problem: Problem, near: Sequence[Positive]) -> BoxRegressor:
     component = problem.component
-    examples = Examples.none(Footprint(component.shape), component.features.channels).joined(
+    examples = Examples.none(Footprint(component.shape), component.features.rounding).joined(
         [one.example for one in near]
     )
     crops = np.empty((len(near), *component.root.shape), np.float32)

@@ -80,7 +80,8 @@ class Component(ABC):
 
     def twins(self, filters: Array) -> tuple[Filters, Filters]:
         """Packed (count, rows, columns, channels) filters, to be indexed by `mirrored`."""
-        return Filters(filters), Filters(self.features.mirror(filters))
+        rounding = self.features.rounding
+        return Filters(filters, rounding), Filters(self.features.mirror(filters), rounding)
 
     @cached_property
     def _roots(self) -> tuple[Filters, Filters]:
@@ -88,4 +89,4 @@ class Component(ABC):
 
     @cached_property
     def _root_pair(self) -> Filters:
-        return Filters(np.stack([self.root, self.features.mirror(self.root)]))
+        return Filters(np.stack([self.root, self.features.mirror(self.root)]), self.features.rounding)

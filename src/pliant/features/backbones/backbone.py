@@ -16,6 +16,7 @@ from pliant.features.backbones.levels import Layout, Levels
 from pliant.features.backbones.projection import ChannelWhitening, Projection
 from pliant.features.backbones.weights import Weights
 from pliant.features.resampling import Box
+from pliant.features.rounding import Rounding
 from pliant.images import ImageLike, read_image
 from pliant.parallel import map_work
 
@@ -29,6 +30,7 @@ _CELL_LENGTH = 2.0  # suits the SVM's default cost
 _PATCH_LAYOUT = partial(Layout, unit=1, coarsest=20, slack=1.5, enlargement=1.3, tile=48)
 _CONVOLUTION_LAYOUT = partial(Layout, unit=2, coarsest=20, slack=1.0, enlargement=1.5, tile=96)
 _RENDERED_CELL = 20
+_ROUNDED_DEVIATIONS = 9
 
 
 @dataclass(eq=False)
@@ -112,6 +114,14 @@ class Backbone:
         return ChannelWhitening(
             self._padded(self._fit.variances * self.length**2), self._padded(self._fit.correlations)
         )
+
+    @cached_property
+    def rounding(self) -> Rounding:
+        deviations = self._padded(np.sqrt(self._fit.variances), 1)
+        # The PCA's few images understate the weak channels of others.
+        reach = self.length * np.minimum(_ROUNDED_DEVIATIONS * np.maximum(deviations, self.channels**-0.5), 1)
+        reach[-1] = self.padding[-1]
+        return Rounding(-reach, reach)
 
     def prepare(self, pixels: Pixels, keep: bool = True) -> Levels:
         network, fit = _network(self.weights, self.device), self._fit
