@@ -6,6 +6,7 @@ Every model and result is kept in --work, so an interrupted command goes on wher
 """
 
 import argparse
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -51,31 +52,29 @@ def table3(study: Study, _) -> dict:
     return {name: narrowed(columns[name]) for name in ("dictionary", "common", "group", "dpm")}
 
 
-def bicycles(study: Study, name: str, seeds: int, few: bool, **options) -> dict:
-    options |= {"examples": 100, "components": 1} if few else {}
-    size = "100" if few else "all"
-    aps = [
-        study.column(f"bicycle-{name}-{size}-{seed}", ["bicycle"], seed=seed, **options)["bicycle"]
-        for seed in range(seeds)
-    ]
-    return {f"{size} examples": np.mean(aps), f"{size} examples, range over seeds": np.ptp(aps)}
+def bicycles(study: Study, name: str, seeds: int, sizes: tuple[str, ...], **options) -> dict:
+    amounts = {"100": {"examples": 100, "components": 1}, "all": {}}
+    runs = {
+        f"{size}-{seed}": options | amounts[size] | {"seed": seed} for size in sizes for seed in range(seeds)
+    }
+    aps, rows = study.side_by_side(f"bicycle-{name}", "bicycle", runs), {}
+    for size in sizes:
+        own = [aps[f"{size}-{seed}"] for seed in range(seeds)]
+        rows |= {f"{size} examples": np.mean(own), f"{size} examples, range over seeds": np.ptp(own)}
+    return rows
 
 
 def table1(study: Study, arguments) -> dict:
-    def column(method: str):
-        few, full = (bicycles(study, method, arguments.seeds, few, method=method) for few in (True, False))
-        return few | full
-
     return {
-        name: lambda name=name: column(name) for name in ("roots", "many-roots", "unshared", "dictionary")
+        name: partial(bicycles, study, name, arguments.seeds, ("100", "all"), method=name)
+        for name in ("roots", "many-roots", "unshared", "dictionary")
     }
 
 
 def few(study: Study, arguments) -> dict:
+    options = {"dictionary": {}, "common": {"basis": lambda: common_basis(study)}, "dpm": {"method": "dpm"}}
     return {
-        "dictionary": lambda: bicycles(study, "dictionary", arguments.seeds, True),
-        "common": lambda: bicycles(study, "common", arguments.seeds, True, basis=lambda: common_basis(study)),
-        "dpm": lambda: bicycles(study, "dpm", arguments.seeds, True, method="dpm"),
+        name: partial(bicycles, study, name, arguments.seeds, ("100",), **options[name]) for name in options
     }
 
 

@@ -73,12 +73,17 @@ class Study:
             pliant.learn_basis(self.training, classes, **setting, **self._shared()).save(path)
         return path
 
-    def scores(self, name: str, detector, **options) -> dict[str, float]:
-        """AP in percent by class. `detector` is called only if the result is not kept yet."""
+    def scores(self, name: str, detector, data=None, **options) -> dict[str, float]:
+        """AP in percent by class. `detector` and `data` are called only if the result is not kept yet."""
         path = self._file(name, ".json")
         if not path.exists():
             result = pliant.evaluate(
-                detector(), self.test, self.protocol, jobs=self.jobs, progress=report, **options
+                detector(),
+                data() if data else self.test,
+                self.protocol,
+                jobs=self.jobs,
+                progress=report,
+                **options,
             )
             curves = {f"{label} {part}": values for label, curve in result.curves.items() for part, values in
                       zip(("precision", "recall"), curve, strict=False)}  # fmt: skip
@@ -88,6 +93,22 @@ class Study:
 
     def column(self, name: str, classes=None, **options) -> dict[str, float]:
         return self.scores(name, lambda: self.model(name, classes, **options))
+
+    def side_by_side(self, name: str, label: str, runs: dict[str, dict]) -> dict[str, float]:
+        """The AP of several models of one class, by the names of their `runs`, from one shared pass."""
+
+        def together() -> pliant.Detector:
+            trained = {run: self.model(f"{name}-{run}", [label], **options) for run, options in runs.items()}
+            models = tuple(replace(one.models[0], label=run) for run, one in trained.items())
+            return replace(next(iter(trained.values())), models=models)
+
+        def copied(sample: pliant.Sample) -> pliant.Sample:
+            own = np.flatnonzero(sample.labels == label)
+            copies = np.tile(own, len(runs))
+            labels = np.repeat(list(runs), len(own))
+            return pliant.Sample(sample.path, sample.boxes[copies], labels, sample.ignore[copies])
+
+        return self.scores(f"{name}-of-{len(runs)}", together, lambda: pliant.Dataset(map(copied, self.test)))
 
     def curve(self, name: str, label: str) -> tuple[np.ndarray, np.ndarray]:
         with np.load(self._file(name, ".npz")) as curves:

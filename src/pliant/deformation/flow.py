@@ -16,17 +16,12 @@ def bilinear_taps(flow: Array, shape: tuple[int, ...]) -> tuple[Array, Array]:
     Returns flat cell indices and their weights, each (..., rows · columns, 4).
     """
     rows, columns = flow.shape[-3:-1]
-    x = np.clip(np.arange(columns) + flow[..., 0], 0, shape[1] - 1)
-    y = np.clip(np.arange(rows)[:, None] + flow[..., 1], 0, shape[0] - 1)
-    left, top = x.astype(np.int64), y.astype(np.int64)
-    right, bottom = np.minimum(left + 1, shape[1] - 1), np.minimum(top + 1, shape[0] - 1)
-    across, down = x - left, y - top
-    indices = [row * shape[1] + column for row in (top, bottom) for column in (left, right)]
-    weights = [vertical * horizontal for vertical in (1 - down, down) for horizontal in (1 - across, across)]
-    flat = (*flow.shape[:-3], rows * columns, 4)
-    return np.stack(indices, axis=-1).reshape(flat), np.stack(weights, axis=-1).reshape(flat).astype(
-        np.float32
-    )
+    flows = np.ascontiguousarray(flow, np.float64).reshape(-1, rows, columns, 2)
+    size = (len(flows), rows * columns, 4)
+    indices, weights = np.empty(size, np.int64), np.empty(size, np.float32)
+    for one, own_indices, own_weights in zip(flows, indices, weights, strict=True):
+        fill_taps(one, shape[0], shape[1], own_indices, own_weights)
+    return indices.reshape(*flow.shape[:-3], *size[1:]), weights.reshape(*flow.shape[:-3], *size[1:])
 
 
 def warp(cells: Array, flow: Array) -> Array:
@@ -45,6 +40,22 @@ def spread(template: Array, flow: Array) -> Array:
 
 def _flat(cells: Array) -> Array:
     return np.ascontiguousarray(cells, np.float32).reshape(-1)
+
+
+@kernel
+def fill_taps(flow: Array, height: int, width: int, indices: Array, weights: Array) -> None:
+    """`bilinear_taps` of one flow, for other kernels."""
+    for row in range(flow.shape[0]):
+        for column in range(flow.shape[1]):
+            x = min(max(column + flow[row, column, 0], 0), width - 1)
+            y = min(max(row + flow[row, column, 1], 0), height - 1)
+            left, top, cell = int(x), int(y), row * flow.shape[1] + column
+            for tap in range(4):
+                down, across = tap >> 1, tap & 1
+                indices[cell, tap] = min(top + down, height - 1) * width + min(left + across, width - 1)
+                weights[cell, tap] = (y - top if down else 1 - y + top) * (
+                    x - left if across else 1 - x + left
+                )
 
 
 @kernel

@@ -7,11 +7,12 @@ for as long as the score rises.
 import numpy as np
 
 from pliant.arrays import Array
-from pliant.deformation.flow import bilinear_taps
+from pliant.deformation.flow import fill_taps
 from pliant.detection.correlation import Windows
 from pliant.detection.models import Dictionary
+from pliant.kernels import kernel
 
-_STEPS = 4
+_STEPS, _WINDOWS_AT_ONCE = 4, 64
 _STEP_IN_DEVIATIONS = 0.5
 
 
@@ -22,20 +23,42 @@ def continuous_gains(component: Dictionary, fine: Windows, choices: Array, mirro
         return gains
     deviations = np.tensordot(component.flows, component.bases, ([1, 2, 3], [1, 2, 3])).std(axis=0)
     steps = component.bases * (_STEP_IN_DEVIATIONS * deviations)[:, None, None, None]
-    steps = np.concatenate([0 * steps[:1], steps, -steps])
-    template = component.fine.reshape(-1, fine.channels)
-    cells = np.arange(len(template))[:, None]
-    for window, choice in enumerate(choices):
-        crop = fine[window : window + 1].cut(*component.fine.shape[:2])[0]
-        crop = component.features.rounding.decode(crop) if crop.dtype == np.uint8 else crop
-        products = (
-            template @ (component.features.mirror(crop) if mirrored else crop).reshape(template.shape).T
-        )
-        flow = component.flows[choice]
-        for _ in range(_STEPS):
-            indices, weights = bilinear_taps(flow + steps, component.fine.shape)
-            scores = (products[cells, indices] * weights).sum(axis=(1, 2))
-            if not (best := scores.argmax()):
-                break
-            flow, gains[window] = flow + steps[best], gains[window] + scores[best] - scores[0]
+    steps, flows = np.concatenate([0 * steps[:1], steps, -steps], dtype=float), component.flows.astype(float)
+    features, template = component.features, component.fine.reshape(-1, fine.channels)
+    for start in range(0, len(fine), _WINDOWS_AT_ONCE):
+        some = slice(start, start + _WINDOWS_AT_ONCE)
+        crops = fine[some].cut(*component.fine.shape[:2])
+        crops = features.rounding.decode(crops) if crops.dtype == np.uint8 else crops
+        crops = (features.mirror(crops) if mirrored else crops).reshape(-1, *template.shape)
+        _climb(template, crops, flows[choices[some]], steps, gains[some])
     return gains
+
+
+@kernel
+def _climb(template: Array, crops: Array, flows: Array, steps: Array, gains: Array) -> None:
+    """The first of the `steps` stays put. A flow reads few of the products of two cells, so they are lazy."""
+    cells, (rows, columns) = len(template), flows.shape[1:3]
+    indices, weights = np.empty((cells, 4), np.int64), np.empty((cells, 4), np.float32)
+    products, owners = np.empty((cells, cells), np.float32), np.full((cells, cells), -1, np.int32)
+    for window in range(len(crops)):
+        flow, crop = flows[window], crops[window]
+        for _ in range(_STEPS):
+            scores = np.zeros(len(steps))
+            for step in range(len(steps)):
+                fill_taps(flow + steps[step], rows, columns, indices, weights)
+                score = np.float32(0)
+                for cell in range(cells):
+                    for tap in range(4):
+                        other = np.uint64(indices[cell, tap])
+                        if owners[cell, other] != window:
+                            product = np.float32(0)
+                            for channel in range(template.shape[1]):
+                                product += template[cell, channel] * crop[other, channel]
+                            products[cell, other], owners[cell, other] = product, window
+                        score += weights[cell, tap] * products[cell, other]
+                scores[step] = score
+            best = scores.argmax()
+            if not best:
+                break
+            flow += steps[best]
+            gains[window] += scores[best] - scores[0]

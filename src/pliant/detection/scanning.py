@@ -123,7 +123,10 @@ class Search:
         places, scores, choices = hits.places[kept], hits.scores[kept], hits.choices[kept]
         windows, shifts = pyramid.placements(places, component.shape), np.zeros((len(kept), 4), np.float32)
         if self.settings.continuous and isinstance(component, Dictionary):
-            scores = scores + continuous_gains(component, windows.fine, choices, hits.mirrored)
+            likely = scores > LOWEST_SCORE
+            scores[likely] += continuous_gains(
+                component, windows.fine[likely], choices[likely], hits.mirrored
+            )
         if model.regressors:
             shifts = model.regressors[number].responses(windows.root, hits.mirrored)
         template = self.templates.number[index, number, hits.mirrored]
