@@ -1,7 +1,7 @@
 """Scoring the windows of an image: every place with the gates, and the survivors with the full model."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import chain, groupby
 from typing import NamedTuple
@@ -110,10 +110,11 @@ class Search:
         if self.settings.exact and spectral.pays_off(model):
             found = _scan_spectrally(pyramid, model, spans)
         else:
+            gated = replace(model, gates=()) if self.settings.exact else model
             found = (
                 (number, hits)
                 for number, places in spans.items()
-                for hits in scan(pyramid, model, number, places, self.settings.exact)
+                for hits in scan(pyramid, gated, number, places)
             )
         return [self._best(pyramid, index, number, hits) for number, hits in found]
 
@@ -133,23 +134,28 @@ class Search:
         return Scored(np.full(len(kept), template), places, scores, choices, shifts)
 
 
-def gate_floor(model: ClassModel, mining: bool = False) -> float:
-    """The gate's score that lets a window through. Detection is a little more lenient than mining."""
-    return model.gate_threshold - (0 if mining else _GATE_SLACK) if model.gates else LOWEST_SCORE
+def gate_floor(model: ClassModel, slack: float = _GATE_SLACK) -> float:
+    """The gate's score that lets a window through."""
+    return model.gate_threshold - slack if model.gates else LOWEST_SCORE
 
 
 def scan(
-    pyramid: Pyramid, model: ClassModel, number: int, places: slice, exact: bool = False, every: int = 0
+    pyramid: Pyramid,
+    model: ClassModel,
+    number: int,
+    places: slice,
+    ungated: Array | slice = slice(0),
+    slack: float = _GATE_SLACK,
 ) -> Iterator[Hits]:
-    """Score one component, then its twin, wherever its gate lets it, and at one in `every` other places."""
+    """Score one component, then its twin, wherever its gate lets it and at the `ungated` ones of `places`."""
     component = model.components[number]
-    if exact or not (model.gates or isinstance(component, Rigid)):
+    if not (model.gates or isinstance(component, Rigid)):
         survivors = [np.arange(places.start, places.stop)] * (1 + model.mirror)
     else:
         gated = model.gate(number).root_scores(pyramid.roots(places, component.shape), model.mirror)
-        threshold = gate_floor(model, mining=bool(every)) - model.gate(number).biases[0]
-        if every and model.gates:
-            gated[:, ::every] = np.inf
+        threshold = gate_floor(model, slack) - model.gate(number).biases[0]
+        if model.gates:
+            gated[:, ungated] = np.inf
         survivors = [places.start + _above(scores, float(threshold)) for scores in gated]
     for mirrored, chosen in zip((False, True), survivors, strict=False):
         yield Hits(mirrored, chosen, *component.score(pyramid.placements(chosen, component.shape), mirrored))

@@ -20,7 +20,7 @@ def suppress(candidates: Array, overlap: float, temperature: float = 0.0, densit
     """
     order = np.argsort(-candidates["score"], kind="stable")
     found, scores = np.ascontiguousarray(candidates["box"][order]), candidates["score"][order]
-    alive, votes = _survivors(found, scores, np.argsort(found[:, 0], kind="stable"), overlap, temperature)
+    alive, votes = _survivors(found, scores, np.argsort(found[:, 0]), overlap, temperature)
     kept = candidates[order[alive]]
     if not temperature:
         return kept

@@ -18,8 +18,9 @@ _MARGIN = -1.002
 _OWN_OVERLAP, _IGNORED_OVERLAP, _INSIDE_IGNORED = 0.4, 0.1, 0.5
 _FEWEST_TAKEN, _PLACES_FOR_ONE_MORE = 16, 1000
 _LEAST_PASSED, _MOST_PASSED, _POSITIVES_STOPPED = 0.015, 0.06, 0.1
-# Shown only what its gate passes, a model would learn to like whatever the gate dislikes.
-_UNGATED_EVERY = 61
+# Shown only what its gate passes, a model would learn to like whatever the gate dislikes. The coarsest
+# places are too few to sample, and unlike the rest: their windows hold the edges of the image.
+_UNGATED_EVERY, _UNGATED_COARSEST = 61, 200
 
 
 class Visit(NamedTuple):
@@ -61,10 +62,12 @@ def mine(
     for pyramid in search.pyramids():
         for index, number, places in search.work(pyramid):
             model, component = models[index], models[index].components[number]
-            most = _FEWEST_TAKEN + (places.stop - places.start) // _PLACES_FOR_ONE_MORE
+            count = places.stop - places.start
+            most = _FEWEST_TAKEN + count // _PLACES_FOR_ONE_MORE
             against_mirror = model.handed and len(photo.objects(model.label)) > 0
             scanned = replace(model, mirror=True) if against_mirror else model
-            for hits in scan(pyramid, scanned, number, places, every=_UNGATED_EVERY):
+            ungated = np.r_[0:count:_UNGATED_EVERY, max(count - _UNGATED_COARSEST, 0) : count]
+            for hits in scan(pyramid, scanned, number, places, ungated, slack=0):
                 hard = np.flatnonzero(hits.scores > (-np.inf if cold else _MARGIN))
                 hard = hard[np.argsort(-hits.scores[hard], kind="stable")[: 200 * most]]
                 windows = boxes.clip(
