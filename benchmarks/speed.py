@@ -19,6 +19,7 @@ import cv2
 import dlib
 import numpy as np
 import peers
+import stages
 from PIL import Image
 
 import pliant
@@ -174,18 +175,14 @@ class Benchmarks:
 
     def folder(self):
         runs = {}
-        for count, jobs in ((500, 1), (500, 2), (5000, 2)):
+        for count, jobs in ((500, 1), (500, 2), (5000, 1), (5000, 2)):
             with tempfile.TemporaryDirectory() as folder:
                 for number in range(count):
                     Path(folder, f"{number}.jpg").symlink_to(self.photos[number % len(self.photos)].resolve())
                 runs[count, jobs] = seconds, memory = command(
                     "detect", self.model("bicycle"), folder, "--jobs", jobs
                 )
-            ratio = (
-                f"{runs[500, 1][0] * count / 500 / seconds:.2f}× one thread"
-                if jobs == 2 and count == 500
-                else ""
-            )
+            ratio = f"{runs[count, 1][0] / seconds:.2f}× one thread" if jobs == 2 else ""
             yield (
                 f"{count} images, {jobs} thread(s), whole command",
                 f"{seconds:.1f} s, {memory:.0f} MB",
@@ -200,7 +197,7 @@ class Benchmarks:
             yield f"Training one class on {name}, 2 threads", f"{seconds:.0f} s, {memory:.0f} MB", ""
 
     def distances(self):
-        images = [read_image(path) for path in self.photos] * 2
+        images = [read_image(path) for path in self.photos] * 6
         one, two = (
             fastest(lambda jobs=jobs: pliant.distance_matrix(images, jobs=jobs), 2) for jobs in (1, 2)
         )
@@ -209,6 +206,9 @@ class Benchmarks:
             f"{two:.2f} s",
             f"{one / two:.2f}× one thread",
         )
+
+    def stages(self):
+        yield from stages.beside_limits(pliant.load(self.model("bicycle")), self.photos, fastest)
 
     def start_up(self):
         detect = "detect", self.model("bicycle"), self.photos[0]
@@ -219,7 +219,9 @@ class Benchmarks:
 
 
 def main() -> None:
-    every = "hog,one_class,many_classes,beside_dlib,video,large_photo,folder,training,distances,start_up"
+    every = (
+        "hog,one_class,many_classes,beside_dlib,video,large_photo,folder,training,distances,start_up,stages"
+    )
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("data", type=Path)
     parser.add_argument("--voc", type=Path)

@@ -1,6 +1,7 @@
 """How hot loops are compiled."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import TypeVar, cast
 
 import numba
@@ -9,11 +10,14 @@ Function = TypeVar("Function", bound=Callable[..., object])
 
 
 def kernel(function: Function) -> Function:
-    """Compile on first use, keep the result on disk, and run without the GIL.
+    """Compile on first use, keep the result on disk if there is a place for it, and run without the GIL.
 
     Sums may be reordered so that they vectorise; infinities and NaN keep their meaning.
     """
-    compile_ = numba.njit(
-        cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract", "nsz", "arcp"}
+    compile_ = partial(
+        numba.njit, function, nogil=True, error_model="numpy", fastmath={"reassoc", "contract", "nsz", "arcp"}
     )
-    return cast(Function, compile_(function))
+    try:
+        return cast(Function, compile_(cache=True))
+    except RuntimeError:  # neither the package's folder nor the user's cache can be written
+        return cast(Function, compile_())

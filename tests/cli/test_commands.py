@@ -1,6 +1,7 @@
 import io
 import json
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -43,6 +44,23 @@ def test_ctrl_c_ends_quietly(run, monkeypatch):
     monkeypatch.setattr("pliant.detection.detector.load", interrupted)
     ran = run("inspect", "any.pliant")
     assert (ran.code, ran.err) == (130, "Interrupted.\n")
+
+
+@pytest.mark.parametrize("home", ["home", "file/home"])
+def test_a_read_only_install_works_with_or_without_a_home(tmp_path, home):
+    # Permissions do not bind root, but a file in the place of a folder does.
+    package = shutil.copytree(
+        Path(pliant.__file__).parent,
+        tmp_path / "pliant",
+        ignore=shutil.ignore_patterns("__pycache__", "bundled"),
+    )
+    for blocker in [tmp_path / "file", *(file.parent / "__pycache__" for file in package.rglob("*.py"))]:
+        blocker.touch()
+    environment = {"HOME": str(tmp_path / home), "PYTHONPATH": str(tmp_path)}
+    program = "import numpy, pliant; print(pliant.__file__, pliant.hog(numpy.zeros((40, 40))).shape)"
+    shown = subprocess.check_output([sys.executable, "-c", program], env=environment, text=True)
+    assert shown.strip() == f"{package / '__init__.py'} (3, 3, 32)"
+    assert any(tmp_path.rglob("*.nbi")) == (home == "home")
 
 
 def test_compilation_is_announced_once_and_only_when_it_happens(capsys):

@@ -79,11 +79,11 @@ def test_colour_tells_apart_what_hog_cannot():
 def test_resampling_agrees_with_pillow(rng, size):
     smooth = Image.fromarray(rng.integers(0, 256, (4, 6, 3), dtype=np.uint8)).resize((120, 90), Image.BICUBIC)
     box = (10.5, 8.25, 106.5, 72.25)
-    cut = Octaves(np.asarray(smooth)).cut(box, size[1], size[0]).view(np.uint8).reshape(*size[::-1], 4)
+    cut = Octaves.of(np.asarray(smooth)).cut(box, size[1], size[0]).view(np.uint8).reshape(*size[::-1], 4)
     assert np.abs(cut[..., :3] - np.asarray(smooth.resize(size, Image.BILINEAR, box), int)).mean() < 2.5
 
 
 def test_resampling_repeats_the_edge(rng):
     image = rng.integers(0, 256, (9, 7, 3), dtype=np.uint8)
-    cut = Octaves(image).cut((-3, -2, 11, 10), 12, 14).view(np.uint8).reshape(12, 14, 4)[..., :3]
+    cut = Octaves.of(image).cut((-3, -2, 11, 10), 12, 14).view(np.uint8).reshape(12, 14, 4)[..., :3]
     np.testing.assert_array_equal(cut, np.pad(image, ((2, 1), (3, 4), (0, 0)), mode="edge"))

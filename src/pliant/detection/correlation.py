@@ -49,7 +49,9 @@ class Filters:
 
     @cached_property
     def for_floats(self) -> tuple[Array, int, int, int, Array]:
-        return *self._packed(self._filters.astype(np.float32)), np.tile(np.float32([1, 0]), (self.count, 1))
+        return *self._packed(self._filters.astype(np.float32)), np.tile(
+            np.array([1, 0], np.float32), (self.count, 1)
+        )
 
     @cached_property
     def for_bytes(self) -> tuple[Array, int, int, int, Array]:

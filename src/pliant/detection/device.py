@@ -2,7 +2,7 @@
 
 Templates are laid in the middle of one footprint that covers them all. Then the windows of a pyramid are
 the rows of one matrix, the gates the rows of another, and the work done in Python does not grow with the
-number of classes. The candidates are those of `scanning`, but for rounding to half precision.
+number of classes. The candidates are those of `scanning`, but for how the weights are rounded.
 """
 
 import math
@@ -18,7 +18,6 @@ from torch import Tensor
 
 from pliant.arrays import Array
 from pliant.detection.class_model import ClassModel
-from pliant.detection.correlation import Windows
 from pliant.detection.locating import Scored, templates_of
 from pliant.detection.models import Rigid
 from pliant.detection.models.alternatives import Alternatives
@@ -77,6 +76,10 @@ class Bank:
             if model.regressors:
                 _lay(model.regressors[number].facing(bool(twin))[0], corner, roots[at, 1:])
         self.gates, self.roots, self.fine = map(self._filters, (gates, roots, fine))
+        self._zeros, self._steps = (
+            torch.from_numpy(one).to(device, self.dtype)
+            for one in (features.rounding.zeros, features.rounding.steps)
+        )
         self.thresholds, self.biases = (
             torch.from_numpy(one).float().to(device) for one in (thresholds, biases)
         )
@@ -88,7 +91,10 @@ class Bank:
             first = self._templates.number[index, number, 0]
             spans[:, first : first + self._sides[index], 0] = (places.start,), (places.stop,)
         root, fine = pyramid.placements(slice(None), self.footprint.shape)
-        cells = torch.from_numpy(root.cells).to(self.device).to(self.dtype)
+        whole_cells = root.cells[: len(root.cells) // root.channels * root.channels]
+        cells = torch.from_numpy(whole_cells).to(self.device).to(self.dtype).view(-1, root.channels)
+        if not exact:
+            cells = (cells - self._zeros) * self._steps
         table = np.stack([np.arange(len(root)), root.starts, root.strides, fine.starts, fine.strides])
         corners, (starts, stops) = (
             torch.from_numpy(table).to(self.device),
@@ -97,16 +103,16 @@ class Bank:
 
         alive = (corners[0] >= starts) & (corners[0] < stops)
         if not exact:
-            gated = self._correlate(self.gates, cells, root, corners[1:3], self.footprint.shape)
+            gated = self._correlate(self.gates, cells, corners[1:3], self.footprint.shape)
             alive = _above(gated, self.thresholds, alive)
         wanted = alive.any(dim=0).nonzero()[:, 0]
         corners, alive = corners[:, wanted], alive[:, wanted]
-        responses = self._correlate(self.roots, cells, root, corners[1:3], self.footprint.shape).unflatten(
+        responses = self._correlate(self.roots, cells, corners[1:3], self.footprint.shape).unflatten(
             0, (-1, 5)
         )
         scores = responses[:, :1] + self.biases
         if self.footprint.ratio:
-            scores += self._correlate(self.fine, cells, fine, corners[3:], self.footprint.fine_shape).view_as(
+            scores += self._correlate(self.fine, cells, corners[3:], self.footprint.fine_shape).view_as(
                 scores
             )
         scores, choices = scores.max(dim=1)
@@ -121,15 +127,11 @@ class Bank:
         padded = np.pad(rows, ((0, -len(rows) % 8), (0, 0)))
         return torch.from_numpy(padded).to(self.device, self.dtype), len(rows)
 
-    def _correlate(
-        self, bank: tuple[Tensor, int], cells: Tensor, like: Windows, corners: Tensor, shape: Shape
-    ) -> Tensor:
+    def _correlate(self, bank: tuple[Tensor, int], cells: Tensor, corners: Tensor, shape: Shape) -> Tensor:
         """(filters, windows) dot products, for windows at (2, windows) starts and strides."""
-        (filters, count), (rows, columns), channels = bank, shape, like.channels
+        (filters, count), (rows, columns) = bank, shape
         # A row of a window is contiguous. Copying it 16 bytes at a time is several times faster.
-        words = cells[: len(cells) // channels * channels].view(-1, channels)
-        if channels * words.element_size() % 16 == 0:
-            words = words.view(torch.complex128)
+        words = cells.view(torch.complex128) if cells[0].nbytes % 16 == 0 else cells
         width = words.shape[1]
         lines = words.as_strided((len(words) - columns + 1, columns * width), (width, 1))
         firsts = torch.addcmul(

@@ -7,11 +7,11 @@ leave the image by up to half. Cells outside the view hold the features' padding
 
 import math
 from collections.abc import Iterable, Iterator
-from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
+from numba.extending import register_jitable
 
 from pliant import boxes
 from pliant.arrays import Array
@@ -19,12 +19,20 @@ from pliant.detection.correlation import Windows, flat_cells
 from pliant.detection.view import View
 from pliant.errors import ImageError
 from pliant.kernels import kernel
-from pliant.parallel import map_work
+from pliant.parallel import map_work, thread_count
 
 Shape = tuple[int, int]
 MAX_PLACES_A_LEVEL = 25_000_000
 _TILE_SIDE = 200
 _PLACES_AT_ONCE = 50_000
+# The rows and columns from `first` to `end` of a level, which lie from `start` to `stop` in the flat array.
+# Of them, `shape` are inside the view, where they tile `box`.
+_GRID = np.dtype(
+    [
+        *[("cell", "f8"), ("first", "i8", 2), ("end", "i8", 2), ("start", "i8"), ("stop", "i8")],
+        *[("shape", "i8", 2), ("box", "f8", 4)],
+    ]
+)
 
 
 class Tile(NamedTuple):
@@ -76,7 +84,12 @@ def cell_sizes(smallest: float, largest: float, base: float, levels_per_octave: 
 
 def whole_level(view: View, cell: float) -> Tile:
     """Every place of a level."""
-    return Tile(cell, 0, 0, max(round(view.size[1] / cell), 1) + 1, max(round(view.size[0] / cell), 1) + 1)
+    return Tile(cell, 0, 0, _cells_along(view.size[1], cell) + 1, _cells_along(view.size[0], cell) + 1)
+
+
+@register_jitable
+def _cells_along(size: float, cell: float) -> int:
+    return max(round(size / cell), 1)
 
 
 def pieces(view: View, cells: Iterable[float]) -> Iterator[list[Tile]]:
@@ -124,33 +137,22 @@ class Pyramid:
         self, view: View, tiles: list[Tile], footprint: Footprint, jobs: int | None = 1, exact: bool = False
     ) -> None:
         self.view, self._tiles, self._ratio = view, tiles, footprint.ratio
-        self._coded = np.asarray if exact else view.features.rounding.encode
-        self._padding = self._coded(view.features.padding)
-        uses = [(1, 0), (footprint.ratio, footprint.margin)] if footprint.ratio else [(1, 0)]
-        # A level serves its own roots and the fine templates of the level an octave above.
-        grids: dict[int, Tile] = {}
-        for tile in tiles:
-            for ratio, margin in uses:
-                needed = _cells_read(tile, footprint.shape, ratio, margin)
-                key = _key(needed.cell)
-                grids[key] = _union(grids[key], needed) if key in grids else needed
-        ends = np.cumsum([math.prod(grid.shape) for grid in grids.values()]).tolist()
-        starts = dict(zip(grids, [0, *ends], strict=False))
-        self._flat = flat_cells(ends[-1] * view.features.channels, self._padding.dtype)
-        view.source  # noqa: B018  # prepared once, before the threads share it
-        for _ in map_work(lambda key: self._fill(grids[key], starts[key]), grids, jobs):
-            pass
+        features, listed = view.features, np.array(tiles, float)
+        grids, self.cells, self._places = _lay_out(
+            listed, *footprint.shape, *footprint[1:], *map(float, view.size)
+        )
+        coded = np.asarray if exact else features.rounding.encode
+        padding = coded(features.padding)
+        self._flat = flat_cells(int(grids[-1]["stop"]) * features.channels, padding.dtype)
 
-        table = np.empty((len(tiles), 8), np.int64)
-        for line, tile in zip(table, tiles, strict=True):
-            line[:4] = tile[1:]
-            for at, ratio in ((4, 1), (6, footprint.ratio or 1)):
-                grid, start = grids[_key(tile.cell / ratio)], starts[_key(tile.cell / ratio)]
-                line[at : at + 2] = start - grid.top * grid.shape[1] - grid.left, grid.shape[1]
-        counts = [math.prod(tile.shape) for tile in tiles]
-        self.cells = np.repeat([tile.cell for tile in tiles], counts)
-        self._places = np.empty((6, len(self.cells)), np.int64)
-        _list_places(table, footprint.ratio or 1, self._places)
+        def fill(some: Array) -> None:
+            seen = some[some["shape"].all(axis=1)]
+            boxes, shapes = np.array(seen["box"]), np.array(seen["shape"])
+            _pad(coded(view.sample_many(boxes, shapes)), some, padding, self._flat)
+
+        view.source  # noqa: B018  # prepared once, before the threads share it
+        for _ in map_work(fill, [grids] if thread_count(jobs) == 1 else grids[:, None], jobs):
+            pass
 
     def __len__(self) -> int:
         return len(self.cells)
@@ -196,84 +198,82 @@ class Pyramid:
         middles = (self._places[:2, places].T + np.asarray(shape)[..., ::-1] % 2 / 2) * cells
         return boxes.around(self.view.to_image(middles), self.view.enclosing(extent * cells))
 
-    def _fill(self, grid: Tile, start: int) -> None:
-        features, level = self.view.features, whole_level(self.view, grid.cell)
-        top, left = max(grid.top, 0), max(grid.left, 0)
-        bottom, right = min(grid.bottom, level.bottom - 1), min(grid.right, level.right - 1)
-        if bottom > top and right > left:
-            box = (left * grid.cell, top * grid.cell, right * grid.cell, bottom * grid.cell)
-            inside = self.view.sample(box, bottom - top, right - left).reshape(bottom - top, -1)
-        else:
-            inside = np.empty((0, 0), np.float32)
-        target = self._flat[start * features.channels :][: math.prod(grid.shape) * features.channels]
-        _pad(
-            self._coded(inside),
-            top - grid.top,
-            left - grid.left,
-            self._padding,
-            target.reshape(grid.shape[0], -1),
-        )
 
+@kernel
+def _lay_out(
+    tiles: Array, rows: int, columns: int, ratio: int, margin: int, width: float, height: float
+) -> tuple[Array, Array, Array]:
+    """The `_GRID` records that a footprint reads from the tiles, and each place's cell size and table.
 
-@lru_cache(maxsize=1024)
-def _key(cell: float) -> int:
-    return round(math.log2(cell) * 1e6)
+    The table's rows are column, row, then the start and stride of the root cells and of the fine cells.
+    """
+    grids, owners, count = np.empty(2 * len(tiles), _GRID), np.empty((len(tiles), 2), np.int64), 0
+    # A level serves its own roots and the fine templates of the level an octave above.
+    uses = (1, 0), (max(ratio, 1), margin)
+    total = 0
+    for at, tile in enumerate(tiles):
+        total += int((tile[3] - tile[1]) * (tile[4] - tile[2]))
+        for use, (scale, extra) in enumerate(uses):
+            owner, cell = 0, tile[0] / scale
+            while owner < count and abs(grids[owner].cell - cell) > 1e-6 * cell:
+                owner += 1
+            grid, new = grids[owner], owner == count
+            owners[at, use], count, grid.cell = owner, count + new, cell if new else grid.cell
+            for axis, side in enumerate((rows, columns)):
+                first = (int(tile[1 + axis]) - side // 2) * scale - extra
+                end = (int(tile[3 + axis]) - 1 + side - side // 2) * scale + extra
+                grid.first[axis] = first if new else min(first, grid.first[axis])
+                grid.end[axis] = end if new else max(end, grid.end[axis])
 
+    stop = 0
+    for grid in grids[:count]:
+        grid.start = stop
+        grid.stop = stop = stop + (grid.end[0] - grid.first[0]) * (grid.end[1] - grid.first[1])
+        for axis, size in enumerate((height, width)):
+            first, end = max(grid.first[axis], 0), min(grid.end[axis], _cells_along(size, grid.cell))
+            grid.shape[axis] = max(end - first, 0)
+            grid.box[1 - axis], grid.box[3 - axis] = first * grid.cell, end * grid.cell
 
-def _cells_read(tile: Tile, shape: Shape, ratio: int, margin: int) -> Tile:
-    rows, columns = shape
-    return Tile(
-        tile.cell / ratio,
-        (tile.top - rows // 2) * ratio - margin,
-        (tile.left - columns // 2) * ratio - margin,
-        (tile.bottom - 1 + rows - rows // 2) * ratio + margin,
-        (tile.right - 1 + columns - columns // 2) * ratio + margin,
-    )
-
-
-def _union(a: Tile, b: Tile) -> Tile:
-    return Tile(
-        a.cell, min(a.top, b.top), min(a.left, b.left), max(a.bottom, b.bottom), max(a.right, b.right)
-    )
+    cells, places = np.empty(total), np.empty((6, total), np.int64)
+    for use, (scale, _) in enumerate(uses):
+        place = 0
+        for at, tile in enumerate(tiles):
+            grid = grids[owners[at, use]]
+            stride = grid.end[1] - grid.first[1]
+            origin = grid.start - grid.first[0] * stride - grid.first[1]
+            for row in range(int(tile[1]), int(tile[3])):
+                for column in range(int(tile[2]), int(tile[4])):
+                    cells[place], places[0, place], places[1, place] = tile[0], column, row
+                    places[2 + 2 * use, place] = origin + scale * (row * stride + column)
+                    places[3 + 2 * use, place] = stride
+                    place += 1
+    return grids[:count], cells, places
 
 
 @kernel
-def _pad(inside: Array, top: int, left: int, padding: Array, target: Array) -> None:
-    channels = len(padding)
-    blank = np.empty(target.shape[1], target.dtype)
-    for cell in range(len(blank) // channels):
-        for channel in range(channels):
-            blank[cell * channels + channel] = padding[channel]
-    for row in range(len(target)):
-        out = target[row]
-        if top <= row < top + len(inside):
-            source, middle, after = (
-                inside[row - top],
-                out[left * channels :],
-                out[left * channels + inside.shape[1] :],
-            )
-            for i in range(left * channels):
-                out[i] = blank[i]
-            for i in range(len(source)):
-                middle[i] = source[i]
-            for i in range(len(after)):
-                after[i] = blank[i]
-        else:
+def _pad(inside: Array, grids: Array, padding: Array, flat: Array) -> None:
+    """Lay the (cells, channels) that lie `inside` the view into their grids, with padding around them."""
+    channels, source = len(padding), inside.reshape(-1)
+    for grid in grids:
+        target = flat[grid.start * channels : grid.stop * channels].reshape(grid.end[0] - grid.first[0], -1)
+        blank = np.empty(target.shape[1], flat.dtype)
+        for cell in range(len(blank) // channels):
+            for channel in range(channels):
+                blank[cell * channels + channel] = padding[channel]
+        top, left, length = (
+            max(-grid.first[0], 0),
+            max(-grid.first[1], 0) * channels,
+            grid.shape[1] * channels,
+        )
+        for row in range(len(target)):
+            out = target[row]
             for i in range(len(out)):
                 out[i] = blank[i]
-
-
-@kernel
-def _list_places(table: Array, ratio: int, places: Array) -> None:
-    """Rows of `places`: column, row, then the start and stride of the root cells and of the fine cells."""
-    at = 0
-    for tile in table:
-        for row in range(tile[0], tile[2]):
-            for column in range(tile[1], tile[3]):
-                places[0, at], places[1, at] = column, row
-                places[2, at], places[3, at] = tile[4] + row * tile[5] + column, tile[5]
-                places[4, at], places[5, at] = tile[6] + ratio * (row * tile[7] + column), tile[7]
-                at += 1
+            if top <= row < top + grid.shape[0]:
+                middle = out[left:]
+                for i in range(length):
+                    middle[i] = source[i]
+                source = source[length:]
 
 
 @kernel

@@ -80,6 +80,9 @@ class View:
         x1, y1, x2, y2 = (value / self.reduction for value in box)
         return self.features.sample(self.source, (x1, y1, x2, y2), rows, columns)
 
+    def sample_many(self, boxes: Array, shapes: Array) -> Array:
+        return self.features.sample_many(self.source, boxes / self.reduction, shapes)
+
     def to_image(self, points: Array) -> Array:
         if self.angle == 0:
             return points

@@ -49,6 +49,9 @@ class Features(Protocol):
     def sample(self, source: Any, box: Box, rows: int, columns: int) -> Array:
         """The cells that tile `box` of a prepared image. The box may leave the image, whose edge repeats."""
 
+    def sample_many(self, source: Any, boxes: Array, shapes: Array) -> Array:
+        """The samples of (N, 4) boxes in (N, 2) rows and columns, end to end as (cells, channels)."""
+
     def mirror(self, cells: Array) -> Array:
         """The (..., rows, columns, channels) cells of the left-right flipped image."""
 

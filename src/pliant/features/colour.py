@@ -11,7 +11,7 @@ from pliant.arrays import Array, Pixels
 from pliant.features.glyphs import GLYPH_SIZE
 from pliant.features.gradients import CHANNELS, HIGHEST
 from pliant.features.hog import Hog
-from pliant.features.resampling import Box, Octaves
+from pliant.features.resampling import Octaves, cut_box
 from pliant.features.rounding import Rounding
 from pliant.kernels import kernel
 
@@ -29,9 +29,9 @@ class ColourHog(Hog):
     context_cells = 1
     rounding = Rounding(np.zeros(channels), np.append(HIGHEST, [_STRONGEST] * 8))
 
-    def sample(self, source: Octaves, box: Box, rows: int, columns: int) -> Array:
-        cells = super().sample(source, box, rows, columns)
-        _add_colours(source.cut(box, rows, columns).reshape(-1), cells.reshape(-1, self.channels))
+    def sample_many(self, source: Octaves, boxes: Array, shapes: Array) -> Array:
+        cells = super().sample_many(source, boxes, shapes)
+        _colour_boxes(*source, boxes, shapes, cells)
         return cells
 
     def render(self, weights: Array) -> Pixels:
@@ -39,6 +39,14 @@ class ColourHog(Hog):
         tints = 45 + 45 * tints / max(float(np.abs(tints).max()), float(4 * weights.max()), 1e-12)
         ground = tints.repeat(GLYPH_SIZE, axis=0).repeat(GLYPH_SIZE, axis=1)
         return (ground + (1 - ground / 255) * super().render(weights)).astype(np.uint8)
+
+
+@kernel
+def _colour_boxes(pixels: Array, layout: Array, boxes: Array, shapes: Array, cells: Array) -> None:
+    for number in range(len(boxes)):
+        means = cut_box(pixels, layout, boxes[number], shapes[number, 0], shapes[number, 1]).reshape(-1)
+        _add_colours(means, cells)
+        cells = cells[len(means) :]
 
 
 @kernel

@@ -9,10 +9,11 @@ from pliant.arrays import Array, Pixels
 from pliant.errors import OptionError
 from pliant.features.glyphs import draw_glyphs
 from pliant.features.gradients import CHANNELS, HIGHEST, gradient_histograms
-from pliant.features.resampling import Box, Octaves, pack
+from pliant.features.resampling import Box, Octaves, cut_box, pack
 from pliant.features.rounding import Rounding
 from pliant.features.whitening import Whitening, shipped_whitening
 from pliant.images import ImageLike, read_image
+from pliant.kernels import kernel
 
 _MIRRORED = [*((9 - np.arange(18)) % 18), *(18 + -np.arange(9) % 9), 29, 30, 27, 28, 31]
 
@@ -43,17 +44,14 @@ class Hog:
         return self
 
     def prepare(self, pixels: Pixels, keep: bool = True) -> Octaves:
-        return Octaves(pixels)
+        return Octaves.of(pixels)
 
     def sample(self, source: Octaves, box: Box, rows: int, columns: int) -> Array:
-        x1, y1, x2, y2 = box
-        step_x, step_y = (x2 - x1) / columns, (y2 - y1) / rows
-        # Cells of half the size see all that an enlarged image would show, in a quarter of the pixels.
-        cell = self.cell_size if min(step_x, step_y) > 0.999 * self.cell_size else self.cell_size // 2
-        with_border = (x1 - step_x, y1 - step_y, x2 + step_x, y2 + step_y)
-        cells = np.empty((rows, columns, self.channels), np.float32)
-        gradient_histograms(source.cut(with_border, (rows + 2) * cell, (columns + 2) * cell), cell, cells)
-        return cells
+        cells = self.sample_many(source, np.array([box], float), np.array([[rows, columns]], np.int64))
+        return cells.reshape(rows, columns, self.channels)
+
+    def sample_many(self, source: Octaves, boxes: Array, shapes: Array) -> Array:
+        return _sample(*source, boxes, shapes, self.cell_size, self.channels)
 
     def mirror(self, cells: Array) -> Array:
         return np.take(cells[..., ::-1, :], self._mirrored, axis=-1)
@@ -81,4 +79,28 @@ def hog(image: ImageLike, cell_size: int = 8) -> Array:
         packed = pack(pixels)[: down * cell_size, : across * cell_size]
         missing = (0, down * cell_size - packed.shape[0]), (0, across * cell_size - packed.shape[1])
         gradient_histograms(np.pad(packed, missing, mode="edge"), int(cell_size), cells)
+    return cells
+
+
+@kernel
+def _sample(
+    pixels: Array, layout: Array, boxes: Array, shapes: Array, cell_size: int, channels: int
+) -> Array:
+    """All levels in one call, because threads that each took the GIL for every level would queue for it."""
+    total = 0
+    for shape in shapes:
+        total += shape[0] * shape[1]
+    cells, with_border, start = np.empty((total, channels), np.float32), np.empty(4), 0
+    for number in range(len(boxes)):
+        box, rows, columns = boxes[number], shapes[number, 0], shapes[number, 1]
+        steps = (box[2] - box[0]) / columns, (box[3] - box[1]) / rows
+        for axis in range(2):
+            with_border[axis], with_border[axis + 2] = box[axis] - steps[axis], box[axis + 2] + steps[axis]
+        # Cells of half the size see all that an enlarged image would show, in a quarter of the pixels.
+        cell = cell_size if min(steps) > 0.999 * cell_size else cell_size // 2
+        packed = cut_box(pixels, layout, with_border, (rows + 2) * cell, (columns + 2) * cell)
+        gradient_histograms(
+            packed, cell, cells[start : start + rows * columns].reshape(rows, columns, channels)
+        )
+        start += rows * columns
     return cells

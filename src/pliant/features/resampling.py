@@ -6,6 +6,7 @@ spare byte in one uint32, so that one integer multiplication weights all three c
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,38 +16,66 @@ from pliant.kernels import kernel
 Box = tuple[float, float, float, float]
 
 
-class Octaves:
-    """An image and its repeated halvings, so that a small target never reads many pixels."""
+class Octaves(NamedTuple):
+    """An image and its repeated halvings, so that a small target never reads many pixels.
 
-    def __init__(self, pixels: Pixels) -> None:
-        self.height, self.width = pixels.shape[:2]
-        self._octaves = {0: pack(pixels)}
+    They lie end to end in `pixels`. A row of `layout` has one's start, height and width.
+    """
+
+    pixels: Array
+    layout: Array
+
+    @classmethod
+    def of(cls, pixels: Pixels) -> "Octaves":
+        return cls(*_halvings(_colours(pixels), *pixels.shape[:2]))
 
     def cut(self, box: Box, height: int, width: int) -> Array:
         """The (height, width) packed pixels that tile `box`."""
-        x1, y1, x2, y2 = map(float, box)
-        step_x, step_y = (x2 - x1) / width, (y2 - y1) / height
-        octave = max(math.floor(math.log2(min(step_x, step_y)) + 1e-6), 0)
-        x1, y1, step_x, step_y = (value / 2**octave for value in (x1, y1, step_x, step_y))
-        return _resample(self._octave(octave), x1, y1, step_x, step_y, int(height), int(width))
-
-    def _octave(self, number: int) -> Array:
-        # Threads that race here compute the same pixels, so no lock is needed.
-        if number not in self._octaves:
-            larger = self._octave(number - 1)
-            height, width = ((side + 1) // 2 for side in larger.shape)
-            self._octaves[number] = _resample(larger, 0.0, 0.0, 2.0, 2.0, height, width)
-        return self._octaves[number]
+        return cut_box(*self, np.array(box, float), int(height), int(width))
 
 
 def pack(pixels: Pixels) -> Array:
     """RGB pixels as one uint32 each."""
     packed = np.empty(pixels.shape[:2], np.uint32)
+    _pack(_colours(pixels), packed.reshape(-1))
+    return packed
+
+
+def _colours(pixels: Pixels) -> Array:
     # One array type, whether or not the caller's is writable, spares a second compilation.
     colours = np.ascontiguousarray(pixels).reshape(-1)
     colours.flags.writeable = False
-    _pack(colours, packed.reshape(-1))
-    return packed
+    return colours
+
+
+@kernel
+def cut_box(pixels: Array, layout: Array, box: Array, height: int, width: int) -> Array:
+    """`Octaves.cut`, for other kernels."""
+    step_x, step_y = (box[2] - box[0]) / width, (box[3] - box[1]) / height
+    octave = min(max(math.floor(math.log2(min(step_x, step_y)) + 1e-6), 0), len(layout) - 1)
+    scale, target = 0.5**octave, np.empty((height, width), np.uint32)
+    source = _octave(pixels, layout, octave)
+    _resample(source, box[0] * scale, box[1] * scale, step_x * scale, step_y * scale, target)
+    return target
+
+
+@kernel
+def _halvings(colours: Array, height: int, width: int) -> tuple[Array, Array]:
+    layout, count, end = np.empty((32, 3), np.int64), 0, 0
+    while not count or layout[count - 1, 1] * layout[count - 1, 2] > 1:
+        layout[count, 0], layout[count, 1], layout[count, 2] = end, height, width
+        count, end, height, width = count + 1, end + height * width, (height + 1) // 2, (width + 1) // 2
+    pixels = np.empty(end, np.uint32)
+    _pack(colours, pixels[: len(colours) // 3])
+    for number in range(1, count):
+        _resample(_octave(pixels, layout, number - 1), 0.0, 0.0, 2.0, 2.0, _octave(pixels, layout, number))
+    return pixels, layout[:count]
+
+
+@kernel
+def _octave(pixels: Array, layout: Array, number: int) -> Array:
+    start, height, width = layout[number, 0], layout[number, 1], layout[number, 2]
+    return pixels[start : start + height * width].reshape(height, width)
 
 
 @kernel
@@ -76,13 +105,11 @@ def _taps(start: float, step: float, count: int, limit: int) -> tuple[Array, Arr
 
 
 @kernel
-def _resample(
-    source: Array, x: float, y: float, step_x: float, step_y: float, height: int, width: int
-) -> Array:
+def _resample(source: Array, x: float, y: float, step_x: float, step_y: float, target: Array) -> None:
+    height, width = target.shape
     rows, row_weights = _taps(y, step_y, height, source.shape[0])
     columns, column_weights = _taps(x, step_x, width, source.shape[1])
     left, right = columns[0, 0], columns[-1, -1] + 1
-    target = np.empty((height, width), np.uint32)
     source_bytes, target_bytes = source.view(np.uint8), target.view(np.uint8)
     # Each colour gets 16 bits of a uint64, so weighted sums never carry into the next one.
     blended, sums = np.empty(source.shape[1], np.uint64), np.empty(width, np.uint64)
@@ -110,4 +137,3 @@ def _resample(
         out = target_bytes[row]
         for i in range(len(out)):
             out[i] = sum_lanes[i] >> 8
-    return target

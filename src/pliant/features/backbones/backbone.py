@@ -134,6 +134,12 @@ class Backbone:
     def sample(self, source: Levels, box: Box, rows: int, columns: int) -> Array:
         return source.sample(box, rows, columns, self.channels, self.length)
 
+    def sample_many(self, source: Levels, boxes: Array, shapes: Array) -> Array:
+        samples = (
+            self.sample(source, box, *shape) for box, shape in zip(boxes, shapes.tolist(), strict=True)
+        )
+        return np.concatenate([one.reshape(-1, self.channels) for one in samples])
+
     def mirror(self, cells: Array) -> Array:
         return np.ascontiguousarray(cells[..., ::-1, :] * self._signs)
 

@@ -109,7 +109,7 @@ class Levels:
 
     @cached_property
     def _octaves(self) -> Octaves:
-        return Octaves(self._pixels)
+        return Octaves.of(self._pixels)
 
     @cached_property
     def _digest(self) -> tuple[tuple[int, int], bytes]:
