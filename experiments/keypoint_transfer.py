@@ -12,6 +12,7 @@ from PIL import Image
 from scipy.io import loadmat
 
 import pliant
+from pliant.alignment import voting
 from pliant.evaluation.keypoints import keypoint_accuracy
 from pliant.features import get_features
 from pliant.images import read_image
@@ -21,7 +22,7 @@ TUNED_ON = ("car", "duck")
 
 def nearest_cells(source, target, points, features, side=64):
     """Each point goes to the target's cell that is most like its own, with no regard for its neighbours."""
-    features = features.fitted([source, target])
+    features = features.fitted([source, target]).detailed(voting.CELLS)
     own, others = (
         features.sample(features.prepare(read_image(image)), (0, 0, *image.size), side, side)
         for image in (source, target)

@@ -80,7 +80,8 @@ def few(study: Study, arguments) -> dict:
 
 def variants(study: Study, _) -> dict:
     """Other sources of the dictionary; run it with --validate."""
-    options = {"blocks": {}, "mrf": {"flow_source": "mrf"}, "relearned": {"relearn_flows": True}}
+    once = {"relearn_flows": False}
+    options = {"blocks": once, "mrf": once | {"flow_source": "mrf"}, "relearned": {}}
     return {name: lambda name=name: study.column(f"from-{name}", SIX, **options[name]) for name in options}
 
 

@@ -24,7 +24,7 @@ def saved(detector, folder):
         {"method": "many-roots", "flows": 2},
         {"method": "unshared"},
         {"method": "dpm"},
-        {"basis": "shared", "flow_source": "mrf", "relearn_flows": True},
+        {"basis": "shared", "flow_source": "mrf", "relearn_flows": False},
         {"basis": "common", "features": "hog", "box_regression": False},
     ],
     ids=str,

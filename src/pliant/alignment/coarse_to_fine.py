@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
+from pliant.alignment import voting
 from pliant.alignment.costs import add_guide
 from pliant.alignment.fit import Alignment, Terms
 from pliant.alignment.grids import View, checked_box, inner
@@ -32,7 +33,7 @@ from pliant.images import ImageLike, read_image
 METHODS = ("coarse-to-fine", "who", "hog")
 
 _FINE_RATIO, _FINE_REACH = 2, 6
-_GUIDE_WEIGHT = 0.03  # the poster's δ, spread evenly over the fine cells
+_GUIDE_SHARE = 0.03 / 0.35  # the poster's δ for each fine cell, in the features' default λ
 
 
 def align(
@@ -60,7 +61,7 @@ def align(
     kind = get_features(features or "hog")
     smoothness = check_smoothness(kind.smoothness if smoothness is None else smoothness)
     pixels = read_image(source), read_image(target)
-    kind = kind.fitted(pixels)
+    kind = kind.fitted(pixels).detailed(voting.CELLS)
     first, second = (
         View(rgb, checked_box(box, (rgb.shape[1], rgb.shape[0]), name), kind)
         for name, rgb, box in zip(("source", "target"), pixels, (source_box, target_box), strict=True)
@@ -79,7 +80,8 @@ def align(
             guide = _FINE_RATIO * coarse.source.interpolate(
                 smoothed(coarse.flow, 0.7), level.source_grid.centres()
             )
-            add_guide(guided, guide.astype(np.float32), np.full(guide.shape[:2], _GUIDE_WEIGHT, np.float32))
+            weights = np.full(guide.shape[:2], _GUIDE_SHARE * kind.smoothness, np.float32)
+            add_guide(guided, guide.astype(np.float32), weights)
         flow = solved(guided)
 
     data = chosen_costs(level.costs, flow)

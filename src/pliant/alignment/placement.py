@@ -2,6 +2,7 @@
 
 Smoothness resists stretching, so the scale is searched instead. Each image is bent onto the other at
 several scales, and the pair of flows wins that has low energies and brings the source back to itself.
+Distinctive features need no such search: see `voting`.
 """
 
 from dataclasses import dataclass, replace
@@ -9,13 +10,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from pliant import boxes
+from pliant.alignment import voting
 from pliant.alignment.grids import Grid, View, inner
 from pliant.alignment.levels import Level, Mapping, chosen_costs, data_costs
 from pliant.alignment.solvers import roughness
 from pliant.alignment.solvers.messages import REWEIGHTED, propagate
 
 # Chosen on PF-WILLOW's cars and ducks. Costs are for each cell.
-_CELLS, _REACH = 18, 7
+_CELLS, _REACH, _VOTED_REACH = 18, 7, 3
 _SCALES = 2.0 ** (np.arange(-3, 4) / 3)
 _SCALE_COST = 0.03  # per squared octave
 _SHIFT_COST = 0.5  # per squared side of the grid
@@ -33,6 +35,8 @@ class _Trial:
 
 def place(first: View, second: View, data_term: str, smoothness: float, *, whiten: bool) -> Level:
     """The costs between a grid on `first` and the best of several on `second`."""
+    if first.features.distinctive:
+        return _voted(first, second, data_term, whiten)
     forward = _trials(first, second, data_term, smoothness, whiten)
     backward = _trials(second, first, data_term, smoothness, whiten)
     grid, weights = forward[0].level.source_grid, forward[0].level.strengths
@@ -43,6 +47,14 @@ def place(first: View, second: View, data_term: str, smoothness: float, *, white
         missed = np.linalg.norm((back.mapping.apply(there) - start) / grid.step, axis=-1) / _CELLS
         scores.append(back.energy + _ROUND_TRIP_COST * np.tensordot(missed, weights))
     return forward[int(np.argmin(np.min(scores, axis=0) + [trial.energy for trial in forward]))].level
+
+
+def _voted(first: View, second: View, data_term: str, whiten: bool) -> Level:
+    grid = Grid.of_squares(first.box, voting.CELLS // 2)
+    target = voting.voted_grid(first, second, grid)
+    cells = inner(first.cells(grid, _VOTED_REACH, whiten=whiten, salient=False)[0], _VOTED_REACH)
+    others, inside = second.cells(target, _VOTED_REACH, whiten=whiten, salient=False)
+    return Level(grid, target, cells, others, inside, data_costs(cells, others, inside, data_term))
 
 
 def _trials(first: View, second: View, data_term: str, smoothness: float, whiten: bool) -> list[_Trial]:

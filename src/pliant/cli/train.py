@@ -51,8 +51,8 @@ def train(
         str, typer.Option(metavar="blocks|mrf", help="How flows are estimated.")
     ] = "blocks",
     relearn_flows: Annotated[
-        bool, typer.Option("--relearn-flows", help="Build the dictionary again from the trained template.")
-    ] = False,
+        bool, typer.Option(help="Build the dictionary again from the trained template.")
+    ] = True,
     enlarge: Annotated[
         bool, typer.Option(help="Enlarge images for objects smaller than the template.")
     ] = True,

@@ -26,6 +26,8 @@ class Features(Protocol):
     """Cells that a root adds to each of its dimensions, to see what surrounds the object."""
     smoothness: float
     """The default λ of alignment: features that change slowly from cell to cell need less."""
+    distinctive: bool
+    """Whether a cell can be recognised anywhere in another image, without its neighbours."""
     padding: Array
     """(channels,) the cell that stands for the world outside the image."""
 
@@ -39,6 +41,9 @@ class Features(Protocol):
 
     def fitted(self, images: Sequence[ImageLike], jobs: int = 1) -> "Features":
         """These features with whatever they learn from images, such as a PCA; themselves if they have it."""
+
+    def detailed(self, cells: int) -> "Features":
+        """These features, resolving at least so many cells along the side of any image, however small."""
 
     def prepare(self, pixels: Pixels, keep: bool = True) -> Any:
         """Work that all samples of one RGB image share. The result may be used from several threads.

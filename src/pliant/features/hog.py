@@ -26,6 +26,7 @@ class Hog:
     cell_size = 8
     fine_ratio = 2
     smoothness = 0.35
+    distinctive = False
     levels_per_octave = 5
     template_cells = (30, 78)
     context_cells = 0
@@ -41,6 +42,9 @@ class Hog:
         return shipped_whitening(self.channels)
 
     def fitted(self, images: Sequence[ImageLike], jobs: int = 1) -> "Hog":
+        return self
+
+    def detailed(self, cells: int) -> "Hog":
         return self
 
     def prepare(self, pixels: Pixels, keep: bool = True) -> Octaves:

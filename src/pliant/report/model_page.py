@@ -15,6 +15,7 @@ from pliant.report.summary import ESTIMATE_NOTE, class_table, describe, headline
 from pliant.storage import PathLike
 
 _BASIS_CELLS = 1.5  # a basis has no size of its own; it is shown with this longest move
+_PART_OUTLINE = "#f0b429"
 _TILE, _GAP, _CAPTION, _TILES_ACROSS = 240, 8, 22, 6
 
 
@@ -30,6 +31,7 @@ def write_model_page(detector: Detector, path: PathLike, *, title: str = "Model"
         table=class_table(facts),
         note=ESTIMATE_NOTE,
         classes=classes,
+        method=detector.method,
     )
 
 
@@ -38,11 +40,12 @@ def template_sheet(detector: Detector) -> Image.Image:
     rows: list[list[tuple[str, Image.Image]]] = []
     for model in detector.models:
         for number, component in enumerate(model.components):
-            (_, root), *templates = _templates(component)
-            templates.insert(0, (f"{model.label} {number}: root", root))
+            (_, root, _), *others = _templates(component)
+            pictures = [(f"{model.label} {number}: root", root), *(other[:2] for other in others)]
             if isinstance(component, Dictionary):
-                templates += [(f"Deformation {index}", one) for index, one in enumerate(component.deformed())]
-            tiles = [(caption, _tile(detector.features.render(weights))) for caption, weights in templates]
+                deformed = enumerate(map(detector.features.render, component.deformed()))
+                pictures += [(f"Deformation {index}", pixels) for index, pixels in deformed]
+            tiles = [(caption, _tile(pixels)) for caption, pixels in pictures]
             rows += [tiles[start : start + _TILES_ACROSS] for start in range(0, len(tiles), _TILES_ACROSS)]
     heights = [_CAPTION + max(tile.height for _, tile in row) + _GAP for row in rows]
     sheet = Image.new("RGB", (_GAP + max(map(len, rows)) * (_TILE + _GAP), sum(heights)), "white")
@@ -60,20 +63,27 @@ def _tile(pixels: Array) -> Image.Image:
     return Image.fromarray(pixels).resize((width, height), Image.Resampling.LANCZOS)
 
 
-def _templates(component: Component) -> list[tuple[str, Array]]:
-    """The name and the (rows, columns, channels) weights of all that a component has learned, root first."""
+def _templates(component: Component) -> list[tuple[str, Array, tuple[int, ...]]]:
+    """The name, the picture, and the rows and columns of all that a component has learned, root first."""
     templates = [("Root", component.root)]
     if isinstance(component, Dictionary):
         templates.append(("Fine template", component.fine))
     elif isinstance(component, Unshared):
         templates += [(f"Fine template {index}", one) for index, one in enumerate(component.fine)]
-    elif isinstance(component, Parts):
-        rows, columns = (side * component.features.fine_ratio for side in component.shape)
-        at_rest = np.zeros((rows, columns, component.root.shape[2]), np.float32)
-        for part, (x, y) in zip(component.parts, component.anchors, strict=True):
-            at_rest[y : y + part.shape[0], x : x + part.shape[1]] += part
-        templates.append(("Parts", at_rest))
-    return templates
+    pictures = [(name, component.features.render(one), one.shape[:2]) for name, one in templates]
+    return pictures + ([("Parts", *_outlined_parts(component))] if isinstance(component, Parts) else [])
+
+
+def _outlined_parts(component: Parts) -> tuple[Array, tuple[int, ...]]:
+    rows, columns = (side * component.features.fine_ratio for side in component.shape)
+    at_rest = np.zeros((rows, columns, component.root.shape[2]), np.float32)
+    corners = np.hstack([component.anchors, component.anchors + component.parts.shape[2:0:-1]])
+    for part, (left, top, right, bottom) in zip(component.parts, corners, strict=True):
+        at_rest[top:bottom, left:right] += part
+    picture = Image.fromarray(component.features.render(at_rest))
+    for box in corners * picture.width // columns - (0, 0, 1, 1):
+        ImageDraw.Draw(picture).rectangle(box.tolist(), outline=_PART_OUTLINE, width=2)
+    return np.asarray(picture), (rows, columns)
 
 
 def _views(component: Component) -> dict[str, Any]:
@@ -83,8 +93,8 @@ def _views(component: Component) -> dict[str, Any]:
 
     views: dict[str, Any] = {"bases": [], "flows": []}
     views["templates"] = [
-        (name, data_url(Image.fromarray(component.features.render(weights)), "webp"), *weights.shape[:2])
-        for name, weights in _templates(component)
+        (name, data_url(Image.fromarray(pixels), "webp"), *shape)
+        for name, pixels, shape in _templates(component)
     ]
     if isinstance(component, Dictionary):
         bases = [basis * _BASIS_CELLS / _longest(basis) for basis in component.bases if _longest(basis)]

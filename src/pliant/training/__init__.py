@@ -32,7 +32,7 @@ def train(
     bases: int = 5,
     basis: SharedBasis | PathLike = "own",
     flow_source: str = "blocks",
-    relearn_flows: bool = False,
+    relearn_flows: bool = True,
     mirror: bool | None = None,
     rotate: float = 0,
     box_regression: bool = True,

@@ -24,7 +24,7 @@ class Options:
     bases: int = 5
     basis: SharedBasis | None = None
     flow_source: str = "blocks"
-    relearn_flows: bool = False
+    relearn_flows: bool = True
     mirror: bool | None = None
     rotate: float = 0
     box_regression: bool = True

@@ -9,7 +9,7 @@ import numpy as np
 
 from pliant.arrays import Array, Pixels
 from pliant.blas import one_blas_thread
-from pliant.errors import OptionError
+from pliant.errors import ImageError, OptionError
 from pliant.features.backbones.cache import MemoryCache
 from pliant.features.backbones.devices import CPU, require, torch_device
 from pliant.features.backbones.levels import Layout, Levels
@@ -51,7 +51,8 @@ class Backbone:
     """Whether images come again, as in training, so that their cells are worth keeping in memory."""
 
     fine_ratio = 1
-    smoothness = 0.12
+    smoothness = 0.05
+    distinctive = True
     levels_per_octave = 3
     template_cells = (25, 64)
     context_cells = 0
@@ -97,17 +98,26 @@ class Backbone:
             raise OptionError(f"the backbone {self.name} needs at least one image to fit its PCA to")
         network, count = _network(self.weights, self.device), min(len(images), _FITTED_IMAGES)
 
-        def both_ways(number: int) -> tuple[Array, Array]:
-            pixels = read_image(images[number * len(images) // count])
+        def both_ways(number: int) -> tuple[Array, Array] | ImageError:
+            try:
+                pixels = read_image(images[number * len(images) // count])
+            except ImageError as error:  # whoever reads it next decides whether to skip it
+                return error
             run = partial(network.cells, matrix=None, keep=True)
             levels = [Levels(one, self.layout, run) for one in (pixels, pixels[:, ::-1])]
             return levels[0].level(0), levels[1].level(0)[:, ::-1]
 
         with one_blas_thread():
-            projection = Projection.fit(
-                map_work(both_ways, range(count), jobs), network.widths, self.channels - 1
+            results = list(map_work(both_ways, range(count), jobs))
+            pairs = [one for one in results if not isinstance(one, ImageError)]
+            if not pairs:
+                raise ImageError(str(results[0]))
+            return replace(
+                self, projection=Projection.fit(pairs, network.widths, self.channels - 1), revisits=True
             )
-        return replace(self, projection=projection, revisits=True)
+
+    def detailed(self, cells: int) -> "Backbone":
+        return replace(self, layout=replace(self.layout, coarsest=max(self.layout.coarsest, cells)))
 
     @cached_property
     def whitening(self) -> ChannelWhitening:

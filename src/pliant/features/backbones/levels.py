@@ -79,11 +79,12 @@ class Levels:
     def level(self, number: int) -> Array:
         with self._locks[number]:
             if number not in self._levels:
-                cells = self._memory.get((self._digest, number)) if self._memory else None
+                count = self._counts[number]
+                cells = self._memory.get((self._digest, count)) if self._memory else None
                 if cells is None:
                     cells = self._compute(number)
                     if self._memory:
-                        self._memory.put((self._digest, number), cells)
+                        self._memory.put((self._digest, count), cells)
                 self._levels[number] = cells
             return self._levels[number]
 
