@@ -24,7 +24,7 @@ from pliant.simd import LANES
 
 # Windows × filters whose sums stay in registers together: 32 with AVX-512, else 16.
 _SINGLE, _PAIR, _WIDE = (8, 1), (8 if LANES == 16 else 4, 2), (4 if LANES == 16 else 2, 5)
-_CACHE_LINE = 64
+_CACHE_LINE, _SPARE_BYTES = 64, 1024
 
 # glibc keeps up to twice the largest block that was ever freed. Below that, each image's pyramid would go
 # back to the system and be faulted in again, which also makes threads wait for one another.
@@ -32,8 +32,8 @@ np.empty(31 << 20, np.uint8)
 
 
 def flat_cells(length: int, dtype: Any = np.float32) -> Array:
-    """An uninitialised array that starts on a cache line and may be read one vector beyond `length`."""
-    size = length * np.dtype(dtype).itemsize + _CACHE_LINE
+    """An uninitialised array that starts on a cache line and may be read a cell and a vector beyond `length`."""
+    size = length * np.dtype(dtype).itemsize + _SPARE_BYTES
     buffer = np.empty(size + _CACHE_LINE, np.uint8)
     cells = buffer[-buffer.ctypes.data % _CACHE_LINE :][:size].view(dtype)
     cells[length:] = 0

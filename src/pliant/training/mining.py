@@ -21,6 +21,7 @@ _LEAST_PASSED, _MOST_PASSED, _POSITIVES_STOPPED = 0.015, 0.06, 0.1
 # Shown only what its gate passes, a model would learn to like whatever the gate dislikes. The coarsest
 # places are too few to sample, and unlike the rest: their windows hold the edges of the image.
 _UNGATED_EVERY, _UNGATED_COARSEST = 61, 200
+_UNGATED_RUN = 4  # neighbours share the responses of parts that move
 
 
 class Visit(NamedTuple):
@@ -66,7 +67,7 @@ def mine(
             most = _FEWEST_TAKEN + count // _PLACES_FOR_ONE_MORE
             against_mirror = model.handed and len(photo.objects(model.label)) > 0
             scanned = replace(model, mirror=True) if against_mirror else model
-            ungated = np.r_[0:count:_UNGATED_EVERY, max(count - _UNGATED_COARSEST, 0) : count]
+            ungated = _ungated(count, _UNGATED_RUN if component.footprint.margin else 1)
             for hits in scan(pyramid, scanned, number, places, ungated, slack=0):
                 hard = np.flatnonzero(hits.scores > (-np.inf if cold else _MARGIN))
                 hard = hard[np.argsort(-hits.scores[hard], kind="stable")[: 200 * most]]
@@ -85,6 +86,11 @@ def mine(
                         (index, number, replace(cut, scores=hits.scores[hard], choices=hits.choices[hard]))
                     )
     return found
+
+
+def _ungated(count: int, run: int) -> Array:
+    sampled = np.arange(0, count - run + 1, run * _UNGATED_EVERY)[:, None] + np.arange(run)
+    return np.r_[sampled.ravel(), max(count - _UNGATED_COARSEST, 0) : count]
 
 
 def is_background(windows: Array, photo: Photo, label: str) -> Array:

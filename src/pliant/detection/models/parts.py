@@ -47,26 +47,13 @@ class Parts(Component):
         corners = fine.moved(-REACH, -REACH)
         first = int(corners.starts.min())
         slots = np.zeros(int((corners.starts + _SPAN * corners.strides).max()) - first, np.int32)
-        offsets = corners.starts - first
-        starts, strides = _reachable(offsets, corners.strides, slots)
+        starts, strides, rows = _reachable(corners.starts - first, corners.strides, slots)
         reached = Windows(fine.cells, fine.channels, starts + first, strides)
         width = self.shape[1] * self.features.fine_ratio - self.parts.shape[2]
         for part, (x, y) in enumerate(self.anchors.tolist()):
-            responses = reached.moved(y, width - x if mirrored else x).correlate(self._parts[part][mirrored])[
-                0
-            ]
-            across, down = self._penalties[part]
+            pairs = reached.moved(y, width - x if mirrored else x).correlate(self._parts[part][mirrored])
             _add_best_moves(
-                responses,
-                slots,
-                offsets,
-                corners.strides,
-                across,
-                down,
-                mirrored,
-                _SPAN ** (2 * part),
-                scores,
-                choices,
+                pairs, rows, self._penalties[part], mirrored, _SPAN ** (2 * part), scores, choices
             )
         return scores, choices
 
@@ -105,7 +92,13 @@ class Parts(Component):
 
     @cached_property
     def _parts(self) -> list[tuple[Filters, Filters]]:
-        return [self.twins(part[None]) for part in self.parts]
+        """Each part at a cell and at the next: one filter alone would spend its time loading cells."""
+
+        def paired(part: Array) -> Filters:
+            both = [np.pad(part, ((0, 0), (shift, 1 - shift), (0, 0))) for shift in (0, 1)]
+            return Filters(np.stack(both), self.features.rounding)
+
+        return [(paired(part), paired(self.features.mirror(part))) for part in self.parts]
 
     @cached_property
     def _penalties(self) -> Array:
@@ -114,55 +107,51 @@ class Parts(Component):
 
 
 @kernel
-def _reachable(corners: Array, strides: Array, slots: Array) -> tuple[Array, Array]:
-    """The start and stride of every cell in the span × span squares; `slots` gets each one's number."""
+def _reachable(corners: Array, strides: Array, slots: Array) -> tuple[Array, Array, Array]:
+    """The start and stride of the pairs of cells that cover the span × span squares.
+
+    The pairs along a row of a square are consecutive. (windows, span) gives each row's first.
+    """
     count = 0
     for window in range(len(corners)):
         for row in range(_SPAN):
             line = slots[corners[window] + row * strides[window] :]
-            for column in range(_SPAN):
+            for column in range(0, _SPAN, 2):
                 count += line[column] == 0
                 line[column] = strides[window]
     starts, their_strides = np.empty(count, np.int64), np.empty(count, np.int64)
     count = 0
-    for cell in range(len(slots)):
-        if slots[cell]:
-            starts[count], their_strides[count], slots[cell] = cell, slots[cell], count
-            count += 1
-    return starts, their_strides
+    for parity in range(2):
+        for cell in range(parity, len(slots), 2):
+            if slots[cell]:
+                starts[count], their_strides[count], slots[cell] = cell, slots[cell], count
+                count += 1
+    rows = np.empty((len(corners), _SPAN), np.uint32)
+    for window in range(len(corners)):
+        for row in range(_SPAN):
+            rows[window, row] = slots[corners[window] + row * strides[window]]
+    return starts, their_strides, rows
 
 
 @kernel
 def _add_best_moves(
-    responses: Array,
-    slots: Array,
-    corners: Array,
-    strides: Array,
-    across: Array,
-    down: Array,
-    mirrored: bool,
-    digit: int,
-    scores: Array,
-    choices: Array,
+    pairs: Array, rows: Array, penalties: Array, mirrored: bool, digit: int, scores: Array, choices: Array
 ) -> None:
-    """The distance transform: along rows, once for all windows that share one, then down each window."""
-    along, columns = np.empty(len(responses), np.float32), np.full(len(responses), -1, np.int8)
-    for window in range(len(corners)):
+    """The distance transform: along rows, from every pair at once, then down each window."""
+    count = pairs.shape[1] - REACH
+    along, columns = np.full(count, -np.inf, np.float32), np.zeros(count, np.int32)
+    for column in range(_SPAN):
+        step = _SPAN - 1 - column if mirrored else column
+        responses, penalty = pairs[step % 2, step // 2 :], penalties[0, column]
+        for i in range(count):
+            value = responses[i] - penalty
+            columns[i] = np.int32(column) if value > along[i] else columns[i]
+            along[i] = max(value, along[i])
+    for window in range(len(rows)):
         best, move = np.float32(-np.inf), 0
         for row in range(_SPAN):
-            slot = slots[corners[window] + row * strides[window]]
-            if columns[slot] < 0:
-                row_best, row_move = np.float32(-np.inf), 0
-                for column in range(_SPAN):
-                    value = (
-                        responses[np.uint64(slot + (_SPAN - 1 - column if mirrored else column))]
-                        - across[column]
-                    )
-                    row_move = column if value > row_best else row_move
-                    row_best = max(value, row_best)
-                along[slot], columns[slot] = row_best, row_move
-            value = along[slot] - down[row]
-            move = row * _SPAN + columns[slot] if value > best else move
+            value = along[rows[window, row]] - penalties[1, row]
+            move = row if value > best else move
             best = max(value, best)
         scores[window] += best
-        choices[window] += digit * move
+        choices[window] += digit * (move * _SPAN + columns[rows[window, move]])
