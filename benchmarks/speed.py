@@ -207,6 +207,28 @@ class Benchmarks:
             f"{one / two:.2f}× one thread",
         )
 
+    def other_commands(self):
+        model, (first, second) = self.model("bicycle"), self.photos[:2]
+        with tempfile.TemporaryDirectory() as folder:
+            index = Path(folder, "bicycles.index")
+            lines = {
+                "`check`, 523 images": ("check", self.bicycles),
+                "`evaluate` with a report, 200 images": (
+                    "evaluate",
+                    model,
+                    self.bicycles,
+                    "--report",
+                    f"{folder}/a.html",
+                ),
+                "`inspect` to a page": ("inspect", model, "-o", f"{folder}/b.html"),
+                "`align`, two photos": ("align", first, second, "-o", f"{folder}/c.png"),
+                "`index`, the boxes of 523 images": ("index", self.bicycles, "-o", index),
+                "`search` in them": ("search", index, first),
+            }
+            for name, words in lines.items():
+                seconds, memory = min(command(*words) for _ in range(2))
+                yield f"{name}, whole command", f"{seconds:.1f} s, {memory:.0f} MB", ""
+
     def stages(self):
         yield from stages.beside_limits(pliant.load(self.model("bicycle")), self.photos, fastest)
 
@@ -219,9 +241,8 @@ class Benchmarks:
 
 
 def main() -> None:
-    every = (
-        "hog,one_class,many_classes,beside_dlib,video,large_photo,folder,training,distances,start_up,stages"
-    )
+    every = "hog,one_class,many_classes,beside_dlib,video,large_photo,folder,training,distances,start_up"
+    every += ",other_commands,stages"
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("data", type=Path)
     parser.add_argument("--voc", type=Path)

@@ -18,6 +18,7 @@ torch = pytest.importorskip("torch")
 from safetensors.torch import save_file  # noqa: E402
 
 from pliant.features.backbones import convnets, networks  # noqa: E402
+from pliant.features.backbones.loading import _attend_in_blocks  # noqa: E402
 
 BOX = (30.0, 20.0, 190.0, 140.0)
 
@@ -175,3 +176,17 @@ def test_against_timm(architecture, scenes, tmp_path):
         features = get_features(str(tmp_path)).fitted([scenes[0].path])
         assert features.projection.matrix.shape == (112 + 320, 127)
         assert np.isfinite(cells_of(features, read_image(scenes[0].path))).all()
+
+
+def test_attention_in_blocks_equals_pytorchs():
+    queries, keys, values = torch.randn(3, 1, 700, 2, 8, generator=torch.manual_seed(0)).transpose(2, 3)
+    expected = torch.nn.functional.scaled_dot_product_attention(queries, keys, values, scale=0.3)
+    found, _ = _attend_in_blocks(None, queries, keys, values, None, scaling=0.3)
+    torch.testing.assert_close(found, expected.transpose(1, 2))
+
+
+def test_an_index_skips_an_unreadable_image_that_the_pca_wanted(tiny, scenes, tmp_path):
+    (tmp_path / "photos").mkdir()
+    (tmp_path / "photos" / "a.jpg").write_bytes(b"not an image")
+    (tmp_path / "photos" / "b.jpg").write_bytes(scenes[0].path.read_bytes())
+    assert len(pliant.build_index(tmp_path / "photos", features=tiny)) == 1

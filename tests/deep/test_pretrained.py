@@ -5,6 +5,8 @@ import os
 
 import numpy as np
 import pytest
+from PIL import Image
+from sklearn.datasets import load_sample_image
 
 import pliant
 from pliant.cli import main
@@ -47,3 +49,12 @@ def test_an_index_finds_its_own_crop_after_saving(scenes, tmp_path):
     pliant.build_index(scenes[:6], features="mobilenet").save(tmp_path / "index")
     best = pliant.load_index(tmp_path / "index").search(scenes[3].path, box=scenes[3].boxes[0])[0]
     assert best.path == scenes[3].path
+
+
+def test_alignment_finds_a_small_copy_far_from_its_place():
+    photo = Image.fromarray(load_sample_image("china.jpg")).crop((0, 0, 400, 400)).resize((300, 300))
+    target = Image.fromarray(load_sample_image("flower.jpg")).resize((300, 300))
+    target.paste(photo.resize((135, 135)), (160, 10))
+    points = np.array([[130.0, 120.0], [100.0, 200.0], [200.0, 220.0]])
+    found = pliant.align(photo, target, "mobilenet").transfer(points)
+    np.testing.assert_allclose(found, 0.45 * points + (160, 10), atol=12)

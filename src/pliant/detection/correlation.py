@@ -32,7 +32,7 @@ np.empty(31 << 20, np.uint8)
 
 
 def flat_cells(length: int, dtype: Any = np.float32) -> Array:
-    """An uninitialised array that starts on a cache line and may be read a cell and a vector beyond `length`."""
+    """Uninitialised. It starts on a cache line, and may be read a cell and a vector beyond `length`."""
     size = length * np.dtype(dtype).itemsize + _SPARE_BYTES
     buffer = np.empty(size + _CACHE_LINE, np.uint8)
     cells = buffer[-buffer.ctypes.data % _CACHE_LINE :][:size].view(dtype)
