@@ -1,5 +1,6 @@
 import pickle
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -126,6 +127,19 @@ def test_an_imported_voc_release5_model_finds_bicycles(shared_data):
     ]
     imported = pliant.load(shared_data / "voc-release5" / "bicycle_final.mat")
     assert pliant.evaluate(imported, pliant.Dataset(samples[:30])).mean_ap > 0.55
+
+
+def test_an_imported_model_keeps_its_box_predictor(shared_data, tmp_path):
+    test = pliant.load_dataset(shared_data / "voc2007-bicycle", "test")
+    data = pliant.Dataset([one for one in test if "bicycle" in one.labels][:30])
+    imported = pliant.load(shared_data / "voc-release5" / "bicycle_final.mat")
+    imported.save(tmp_path / "saved.pliant")
+    bare = replace(imported, models=(replace(imported.models[0], corrections=()),))
+    aps = [
+        pliant.evaluate(one, data, "coco").mean_ap
+        for one in (bare, imported, pliant.load(tmp_path / "saved.pliant"))
+    ]
+    assert aps[0] < aps[1] == aps[2]
 
 
 def test_the_bundled_detector_finds_bicycles_and_narrows(shared_data):

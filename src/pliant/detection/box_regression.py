@@ -17,7 +17,7 @@ _LARGEST_SHIFT = 0.4
 
 def edge_shifts(windows: Array, truths: Array, mirrored: Array) -> Array:
     """(N, 4) moves of x1, y1, x2, y2 in window sides, as the unmirrored template sees them."""
-    return _mirror((truths - windows) / np.tile(boxes.sides(windows), 2), mirrored[:, None])
+    return mirror_shifts((truths - windows) / np.tile(boxes.sides(windows), 2), mirrored[:, None])
 
 
 def shifted(windows: Array, shifts: Array) -> Array:
@@ -65,8 +65,8 @@ class BoxRegressor:
     def facing(self, mirrored: bool) -> tuple[Array, Array]:
         """The filters and offsets that give the shifts of the template's windows, or of its twin's."""
         filters = self.features.mirror(self.filters) if mirrored else self.filters
-        by_edge = _mirror(filters.reshape(4, -1).T, mirrored).T
-        return by_edge.reshape(filters.shape), _mirror(self.offsets[None], mirrored)[0]
+        by_edge = mirror_shifts(filters.reshape(4, -1).T, mirrored).T
+        return by_edge.reshape(filters.shape), mirror_shifts(self.offsets[None], mirrored)[0]
 
     @cached_property
     def _packed(self) -> tuple[Filters, Filters]:
@@ -74,5 +74,5 @@ class BoxRegressor:
         return Filters(self.facing(False)[0], rounding), Filters(self.facing(True)[0], rounding)
 
 
-def _mirror(shifts: Array, mirrored: Array | bool) -> Array:
+def mirror_shifts(shifts: Array, mirrored: Array | bool) -> Array:
     return np.where(mirrored, shifts[:, _MIRRORED_EDGES] * _MIRRORED_SIGNS, shifts)

@@ -6,6 +6,7 @@ from typing import Any
 
 from pliant.arrays import Array
 from pliant.detection.box_regression import BoxRegressor
+from pliant.detection.corrections import Correction
 from pliant.detection.models import Component, Rigid, restore_component
 from pliant.detection.pyramid import Footprint
 from pliant.detection.sizes import Range
@@ -33,6 +34,7 @@ class ClassModel:
     A box is suppressed when more than `overlap` of it lies in a better one, and votes for it if there
     is a `vote_temperature`. `calibration` is the slope and
     intercept from a raw score to log-odds. `rivals` are the classes that are mistaken for this one.
+    Only imported models have `corrections`.
     """
 
     label: str
@@ -50,6 +52,7 @@ class ClassModel:
     calibration: tuple[float, float] = (4.0, 1.0)
     rivals: tuple[str, ...] = ()
     estimate: Estimate | None = None
+    corrections: tuple[Correction, ...] = ()
 
     @property
     def footprint(self) -> Footprint:
@@ -75,6 +78,7 @@ class ClassModel:
             "gates": [gate.state() for gate in self.gates],
             "regressors": [[one.filters, one.offsets, one.growth] for one in self.regressors],
             "estimate": self.estimate and asdict(self.estimate),
+            "corrections": list(map(asdict, self.corrections)),
         }
 
     @classmethod
@@ -87,5 +91,6 @@ class ClassModel:
             "gates": tuple(restore_component(one, features) for one in state["gates"]),
             "regressors": tuple(BoxRegressor(features, *arrays) for arrays in state["regressors"]),
             "estimate": state["estimate"] and Estimate(**state["estimate"]),
+            "corrections": tuple(Correction(**one) for one in state.get("corrections", ())),
         }
         return cls(**(plain | built))

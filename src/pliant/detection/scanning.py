@@ -13,7 +13,7 @@ from pliant.detection import spectral
 from pliant.detection.class_model import ClassModel
 from pliant.detection.continuous import continuous_gains
 from pliant.detection.locating import Scored, Templates, templates_of
-from pliant.detection.models import Component, Dictionary, Rigid
+from pliant.detection.models import Component, Dictionary, Parts, Rigid
 from pliant.detection.models.alternatives import Alternatives
 from pliant.detection.pyramid import Footprint, Pyramid, Tile, cell_sizes, pieces
 from pliant.detection.sizes import Range, SizeRange, wanted_sizes
@@ -119,9 +119,12 @@ class Search:
         return [self._best(pyramid, index, number, hits) for number, hits in found]
 
     def _best(self, pyramid: Pyramid, index: int, number: int, hits: Hits) -> Scored:
-        model, kept = self.models[index], _above(hits.scores, LOWEST_SCORE)
+        model, scores = self.models[index], hits.scores
         component = model.components[number]
-        places, scores, choices = hits.places[kept], hits.scores[kept], hits.choices[kept]
+        if model.corrections:
+            scores = scores + model.corrections[number].biases(pyramid.cells[hits.places])
+        kept = _above(scores, LOWEST_SCORE)
+        places, scores, choices = hits.places[kept], scores[kept], hits.choices[kept]
         windows, shifts = pyramid.placements(places, component.shape), np.zeros((len(kept), 4), np.float32)
         if self.settings.continuous and isinstance(component, Dictionary):
             likely = scores > LOWEST_SCORE
@@ -130,6 +133,8 @@ class Search:
             )
         if model.regressors:
             shifts = model.regressors[number].responses(windows.root, hits.mirrored)
+        elif model.corrections and isinstance(component, Parts):
+            shifts = model.corrections[number].shifts(component, choices, hits.mirrored)
         template = self.templates.number[index, number, hits.mirrored]
         return Scored(np.full(len(kept), template), places, scores, choices, shifts)
 

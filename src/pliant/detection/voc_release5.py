@@ -1,8 +1,8 @@
 """Reading the star models that voc-release5 saves as MATLAB files.
 
 The start symbol has one rule for each component and then one for its mirror. A rule lists the root and the
-parts with their anchors; each of those has a deformation rule that ends in a filter. Left out are the box
-predictor, and the small bias that tells the finest octave from the others.
+parts with their anchors; each of those has a deformation rule that ends in a filter. A rule also has a bias for
+each of three ranges of levels, of which the first holds no roots.
 """
 
 from typing import Any
@@ -11,6 +11,7 @@ import numpy as np
 
 from pliant.arrays import Array
 from pliant.detection.class_model import ClassModel
+from pliant.detection.corrections import Correction
 from pliant.detection.models import Parts, Rigid
 from pliant.detection.models.parts import MAX_PARTS
 from pliant.errors import StorageError
@@ -29,9 +30,8 @@ def read_voc_release5(path: PathLike, hog: Features) -> ClassModel:
             model = loadmat(file, squeeze_me=True, struct_as_record=False, variable_names=["model"])["model"]
         if (model.sbin, model.features.dim, model.features.extra_octave) != (hog.cell_size, hog.channels, 0):
             raise ValueError("its features are not HOG with 8-pixel cells")
-        components = tuple(
-            _component(model, rule, hog) for rule in np.atleast_1d(model.rules[model.start - 1])[::2]
-        )
+        rules = np.atleast_1d(model.rules[model.start - 1])[::2]
+        components = tuple(_component(model, rule, hog) for rule in rules)
         gates = tuple(map(_gate, components))
         smallest = hog.cell_size * min(component.side for component in components)
         examples = int(np.sum(model.stats.filter_usage[: 2 * len(components)])) // 2
@@ -44,6 +44,7 @@ def read_voc_release5(path: PathLike, hog: Features) -> ClassModel:
             examples,
             gates=gates,
             gate_threshold=_GATE_DEVIATIONS,
+            corrections=tuple(_correction(model, number, rule) for number, rule in enumerate(rules)),
         )
     except OSError as error:
         raise StorageError(f"{path}: cannot read: {error.strerror or error}") from error
@@ -66,13 +67,20 @@ def _component(model: Any, rule: Any, hog: Features) -> Parts:
     # Its displacements run from the part to the anchor, ours from the anchor to the part.
     moves = [getattr(placing, "def") for placing in placings[1:]]
     costs = np.stack([weights(move) * np.array([1, 1 if move.flip else -1, 1, -1], "f") for move in moves])
-    bias = (
-        model.features.bias * sum(weights(one.offset) for one in (rule, *placings))
-        + weights(rule.loc)[1:].mean()
-    )
+    bias = model.features.bias * sum(weights(one.offset) for one in (rule, *placings)) + weights(rule.loc)[2]
     anchors = np.stack(rule.anchor[1:])[:, :2].astype(np.int64)
     extent = np.array(rule.detwindow[::-1], float)
     return Parts(hog, filters[0], bias.astype(np.float32), extent, np.stack(filters[1:]), anchors, costs)
+
+
+def _correction(model: Any, number: int, rule: Any) -> Correction:
+    by_level = model.blocks[rule.loc.blocklabel - 1].w
+    edges = np.zeros((2 * len(rule.rhs) - 1, 4))
+    if hasattr(model, "bboxpred"):
+        predictor = model.bboxpred[2 * number]
+        # The first two inputs place the root, which is the window unless the image clips that.
+        edges[:] = np.column_stack([predictor.x1, predictor.y1, predictor.x2, predictor.y2])[2:]
+    return Correction(float(by_level[1] - by_level[2]), edges)
 
 
 def _gate(model: Parts) -> Rigid:
