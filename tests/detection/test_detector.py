@@ -1,6 +1,5 @@
 import pickle
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -129,17 +128,16 @@ def test_an_imported_voc_release5_model_finds_bicycles(shared_data):
     assert pliant.evaluate(imported, pliant.Dataset(samples[:30])).mean_ap > 0.55
 
 
-def test_an_imported_model_keeps_its_box_predictor(shared_data, tmp_path):
-    test = pliant.load_dataset(shared_data / "voc2007-bicycle", "test")
-    data = pliant.Dataset([one for one in test if "bicycle" in one.labels][:30])
-    imported = pliant.load(shared_data / "voc-release5" / "bicycle_final.mat")
-    imported.save(tmp_path / "saved.pliant")
-    bare = replace(imported, models=(replace(imported.models[0], corrections=()),))
-    aps = [
-        pliant.evaluate(one, data, "coco").mean_ap
-        for one in (bare, imported, pliant.load(tmp_path / "saved.pliant"))
-    ]
-    assert aps[0] < aps[1] == aps[2]
+def test_an_imported_box_predictor_moves_edges_toward_its_parts_and_is_saved(shared_data, tmp_path):
+    pliant.load(shared_data / "voc-release5" / "car_final.mat").save(tmp_path / "car.pliant")
+    model = pliant.load(tmp_path / "car.pliant").models[0]
+    for parts, correction in zip(model.components, model.corrections, strict=True):
+        rest = sum(4 * 9**digit for digit in range(16))
+        one_cell_right = rest + sum(9**digit for digit in range(0, 16, 2))
+        for mirrored, sign in ((False, 1), (True, -1)):
+            before, after = correction.shifts(parts, np.array([rest, one_cell_right]), mirrored)
+            cells = sign * (after - before) * 2 * parts.extent[0]
+            assert 0.3 < cells[[0, 2]].mean() < 1.5
 
 
 def test_the_bundled_detector_finds_bicycles_and_narrows(shared_data):

@@ -1,8 +1,8 @@
 """Reading the star models that voc-release5 saves as MATLAB files.
 
 The start symbol has one rule for each component and then one for its mirror. A rule lists the root and the
-parts with their anchors; each of those has a deformation rule that ends in a filter. A rule also has a bias for
-each of three ranges of levels, of which the first holds no roots.
+parts with their anchors; each of those has a deformation rule that ends in a filter. A rule also has a bias
+for each of three ranges of levels, of which the first holds no roots.
 """
 
 from typing import Any
