@@ -106,6 +106,16 @@ def test_an_interrupted_run_resumes_but_not_with_other_options(run, model, photo
     assert [line["image"] for line in records(Path("r.jsonl").read_text())] == NAMES
 
 
+@pytest.mark.parametrize("changed", ["min_confidence", "exact"])
+def test_resuming_notices_a_threshold_or_a_score_that_differs_a_little(model, photos, tmp_path, changed):
+    detector, output = pliant.load(model), tmp_path / "r.jsonl"
+    pliant.detect_batch(detector, photos, output)
+    weakest = min(one["confidence"] for line in records(output.read_text()) for one in line["detections"])
+    value = True if changed == "exact" else weakest + 1e-6
+    with pytest.raises(pliant.PliantError, match="another model, options"):
+        pliant.detect_batch(detector, photos, output, resume=True, **{changed: value})
+
+
 def test_drawings_mirror_the_inputs_and_replace_only_drawings(run, model, photos):
     for _ in range(2):
         assert run("detect", model, "photos", "--draw", "photos/out").code == 0

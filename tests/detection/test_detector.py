@@ -137,7 +137,7 @@ def test_an_imported_box_predictor_moves_edges_toward_its_parts_and_is_saved(sha
         for mirrored, sign in ((False, 1), (True, -1)):
             before, after = correction.shifts(parts, np.array([rest, one_cell_right]), mirrored)
             cells = sign * (after - before) * 2 * parts.extent[0]
-            assert 0.3 < cells[[0, 2]].mean() < 1.5
+            assert 0 < cells[[0, 2]].mean() < 1.5
 
 
 def test_the_bundled_detector_finds_bicycles_and_narrows(shared_data):

@@ -188,3 +188,8 @@ def test_flat_colours_are_not_objects(arrows):
 def test_a_size_range_without_any_box_is_refused(arrows):
     with pytest.raises(pliant.PliantError, match="between 5 and 10 pixels"):
         pliant.train(arrows(2), size_range=(5, 10))
+
+
+def test_roots_of_one_box_each_are_still_mirrored(demo_folder):
+    data = pliant.load_dataset(demo_folder / "scenes" / "train")[:3]
+    assert pliant.train(data, method="many-roots", size_range=(60, 150)).models[0].mirror

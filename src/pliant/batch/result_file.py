@@ -55,10 +55,13 @@ class ResultFile(ResultStream):
         if not overwrite:
             list(itertools.islice(self._read(), 1))
 
-    def resume(self, inputs: set[str]) -> tuple[set[Key], Entry | None]:
-        """Keep what the file holds. Returns what is finished, and an entry of the `inputs` to check it by."""
+    def resume(self, inputs: set[str]) -> tuple[set[Key], list[Entry]]:
+        """Keep what the file holds. Returns what is finished, and entries of the `inputs` to check it by.
+
+        Those have the most detections, and the least confident one, which a higher threshold drops first.
+        """
         finished: set[Key] = set()
-        witness = None
+        witnesses: list[Entry] = []
         groups = itertools.groupby(self._read(), lambda read: (location(read[0].image), read[0].frame))
         merged = ((key, *_merged(list(group))) for key, group in groups)
         listed = matched = False
@@ -71,11 +74,15 @@ class ResultFile(ResultStream):
             finished.add(key)
             self.format.continue_after(entry)
             self._kept_bytes = end
-            if key[0] in inputs and not (witness and witness.marks):
-                witness = entry
+            if key[0] in inputs:
+                rivals = [*witnesses, entry]
+                witnesses = [
+                    max(rivals, key=lambda one: len(one.marks)),
+                    min(rivals, key=lambda one: min(one.marks, default=(2,))),
+                ]
         if listed and not matched:
             raise StorageError(f"{self.path}: lists none of these inputs; resume with the same paths")
-        return finished, witness
+        return finished, witnesses
 
     def close(self) -> None:
         try:

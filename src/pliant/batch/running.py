@@ -88,8 +88,8 @@ def detect_batch(
     if resume:
         if not isinstance(results, ResultFile):
             raise OptionError("--resume needs the file to go on with: give -o")
-        finished, witness = results.resume({location(source.path) for source in sources})
-        if witness and not _agrees(detector, detect_options, witness):
+        finished, witnesses = results.resume({location(source.path) for source in sources})
+        if not all(_agrees(detector, detect_options, witness) for witness in witnesses):
             raise StorageError(f"{output}: cannot resume: it was made with another model, options or images")
     # A drawn video cannot be continued, so an unfinished one is searched again from its start.
     redrawn = {
@@ -166,7 +166,9 @@ def _agrees(detector: Detector, options: dict[str, Any], entry: Entry) -> bool:
     if found is None:
         return True  # it has gone since, which says nothing about the model
     marks, listed = np.column_stack([found.confidences, found.boxes[:, :2]]), np.reshape(entry.marks, (-1, 3))
-    return marks.shape == listed.shape and bool((np.abs(marks - listed) < (1e-3, 0.03, 0.03)).all())
+    slack = np.full(listed.shape, 0.03)
+    slack[:, 0] = 0.01 * listed[:, 0] * (1 - listed[:, 0]) + 1e-6  # a hundredth of the odds
+    return marks.shape == listed.shape and bool((np.abs(marks - listed) < slack).all())
 
 
 def _steps(source: Source) -> int:

@@ -28,7 +28,10 @@ EXIT_BAD_INPUT = 2
 EXIT_INTERRUPTED = 130
 EXIT_PIPE_CLOSED = 141
 
-ModelArgument = Annotated[str, typer.Argument(metavar="MODEL", help="A file from `pliant train`.")]
+ModelArgument = Annotated[
+    str,
+    typer.Argument(metavar="MODEL", help="A file from `pliant train`, voc2007, or a .mat of voc-release5."),
+]
 DataArgument = Annotated[
     Path, typer.Argument(metavar="DATA", help="A folder of labelled images, or its annotation file.")
 ]

@@ -49,7 +49,8 @@ def read_voc_release5(path: PathLike, hog: Features) -> ClassModel:
     except OSError as error:
         raise StorageError(f"{path}: cannot read: {error.strerror or error}") from error
     except (MatReadError, NotImplementedError, ValueError, TypeError, LookupError, AttributeError) as error:
-        raise StorageError(f"{path}: is damaged, or not a voc-release5 star model ({error})") from error
+        cause = error if isinstance(error, MatReadError | ValueError) else "it has no `model` of that layout"
+        raise StorageError(f"{path}: is damaged, or not a voc-release5 star model ({cause})") from error
 
 
 def _component(model: Any, rule: Any, hog: Features) -> Parts:

@@ -3,9 +3,12 @@
 from typing import Any
 
 from pliant.detection.detector import Detector
+from pliant.detection.models.alternatives import Alternatives
 from pliant.evaluation.results import or_none, percent
 
-ESTIMATE_NOTE = "AP, precision and recall are in percent, cross-validated on the training images."
+ESTIMATE_NOTE = (
+    "AP, precision and recall are in percent, cross-validated on the training images where possible."
+)
 _MEASURES = ("ap", "precision", "recall")
 
 
@@ -21,7 +24,11 @@ def describe(detector: Detector) -> dict[str, Any]:
             "max_size": float(model.size_range[1]),
             "mirror": bool(model.mirror),
             "components": [
-                {"kind": one.kind, "root": list(one.shape), "deformations": len(getattr(one, "flows", ()))}
+                {
+                    "kind": one.kind,
+                    "root": list(one.shape),
+                    "deformations": len(one.biases) if isinstance(one, Alternatives) else 0,
+                }
                 for one in model.components
             ],
         }
@@ -37,9 +44,10 @@ def describe(detector: Detector) -> dict[str, Any]:
 
 def headline(facts: dict[str, Any]) -> str:
     """One sentence from what `describe` returns."""
+    images = f"{facts['training_images']} training images" if facts["training_images"] else "imported"
     return (
         f"Method {facts['method']}, features {facts['features']}, "
-        f"{facts['training_images']} training images, default threshold {facts['min_confidence']:.2f}."
+        f"{images}, default threshold {facts['min_confidence']:.2f}."
     )
 
 

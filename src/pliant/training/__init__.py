@@ -17,6 +17,7 @@ from pliant.training.checkpoint import Checkpoint
 from pliant.training.options import Options
 from pliant.training.run import Run
 
+log = logging.getLogger("pliant")
 _USEFUL_RECALL = 0.1
 
 
@@ -77,6 +78,8 @@ def train(
         enlarge=enlarge,
         cache_mb=cache_mb,
     )
+    if method not in ("dictionary", "unshared") and (basis != "own" or flow_source != "blocks"):
+        log.warning("The method %s has no dictionary, so the basis and the flow source are not used", method)
     run = Run(data, classes, get_features(features, device), options, jobs, progress)
     saved = Checkpoint(checkpoint, run.features)
     roots = run.roots(saved if roots_file is None else Checkpoint(roots_file, run.features))
@@ -85,7 +88,7 @@ def train(
     models, threshold = calibrate(run.models(roots, options, saved), run.photos)
     saved.remove()
     if weak := [model.label for model in models if model.estimate and model.estimate.recall < _USEFUL_RECALL]:
-        logging.getLogger("pliant").warning(
+        log.warning(
             "Hardly any %s was found at the default threshold in cross-validation: label more examples, "
             "or detect with a lower --min-confidence",
             " or ".join(map(repr, weak)),

@@ -49,7 +49,9 @@ def initialise(model: ClassModel, album: Album, options: Options, jobs: int) -> 
     crops = [np.stack([crop for at, crop in stretched if at == group]) for group in range(len(members))]
 
     grams, resemblances = zip(*(_asymmetry(some, features) for some in crops), strict=True)
-    agreement = np.mean(np.concatenate([gram.sum(axis=1) for gram in grams]) >= 0)
+    # A box that is alone in its group has nothing to agree with.
+    sides = [side for gram in grams if len(gram) > 1 for side in gram.sum(axis=1) >= 0]
+    agreement = np.mean(sides) if sides else float(len(stretched) == 1)
     mirror = bool(agreement < _ONE_SIDED) if options.mirror is None else options.mirror
     lopsided = sum(gram.sum() for gram in grams) > _HANDED_SHARE * sum(resemblances)
     handed = not mirror and agreement >= _ALL_ONE_WAY and lopsided and len(stretched) >= _FEWEST_HANDED

@@ -78,6 +78,10 @@ class Component(ABC):
             f.name: getattr(self, f.name) for f in fields(self) if f.name != "features"
         }
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Without the packed filters, which are many times larger."""
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
     def twins(self, filters: Array) -> tuple[Filters, Filters]:
         """Packed (count, rows, columns, channels) filters, to be indexed by `mirrored`."""
         rounding = self.features.rounding
