@@ -11,11 +11,11 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
-from numba.extending import register_jitable
 
 from pliant import boxes
 from pliant.arrays import Array
 from pliant.detection.correlation import Windows, flat_cells
+from pliant.detection.layout import cells_along, lay_out, pad_into
 from pliant.detection.view import View
 from pliant.errors import ImageError
 from pliant.kernels import kernel
@@ -25,14 +25,6 @@ Shape = tuple[int, int]
 MAX_PLACES_A_LEVEL = 25_000_000
 _TILE_SIDE = 200
 _PLACES_AT_ONCE = 50_000
-# The rows and columns from `first` to `end` of a level, which lie from `start` to `stop` in the flat array.
-# Of them, `shape` are inside the view, where they tile `box`.
-_GRID = np.dtype(
-    [
-        *[("cell", "f8"), ("first", "i8", 2), ("end", "i8", 2), ("start", "i8"), ("stop", "i8")],
-        *[("shape", "i8", 2), ("box", "f8", 4)],
-    ]
-)
 
 
 class Tile(NamedTuple):
@@ -84,12 +76,7 @@ def cell_sizes(smallest: float, largest: float, base: float, levels_per_octave: 
 
 def whole_level(view: View, cell: float) -> Tile:
     """Every place of a level."""
-    return Tile(cell, 0, 0, _cells_along(view.size[1], cell) + 1, _cells_along(view.size[0], cell) + 1)
-
-
-@register_jitable
-def _cells_along(size: float, cell: float) -> int:
-    return max(round(size / cell), 1)
+    return Tile(cell, 0, 0, cells_along(view.size[1], cell) + 1, cells_along(view.size[0], cell) + 1)
 
 
 def pieces(view: View, cells: Iterable[float]) -> Iterator[list[Tile]]:
@@ -138,7 +125,7 @@ class Pyramid:
     ) -> None:
         self.view, self._tiles, self._ratio = view, tiles, footprint.ratio
         features, listed = view.features, np.array(tiles, float)
-        grids, self.cells, self._places = _lay_out(
+        grids, self.cells, self._places = lay_out(
             listed, *footprint.shape, *footprint[1:], *map(float, view.size)
         )
         coded = np.asarray if exact else features.rounding.encode
@@ -148,7 +135,7 @@ class Pyramid:
         def fill(some: Array) -> None:
             seen = some[some["shape"].all(axis=1)]
             boxes, shapes = np.array(seen["box"]), np.array(seen["shape"])
-            _pad(coded(view.sample_many(boxes, shapes)), some, padding, self._flat)
+            pad_into(coded(view.sample_many(boxes, shapes)), some, padding, self._flat)
 
         view.source  # noqa: B018  # prepared once, before the threads share it
         for _ in map_work(fill, [grids] if thread_count(jobs) == 1 else grids[:, None], jobs):
@@ -197,83 +184,6 @@ class Pyramid:
         cells = self.cells[places, None]
         middles = (self._places[:2, places].T + np.asarray(shape)[..., ::-1] % 2 / 2) * cells
         return boxes.around(self.view.to_image(middles), self.view.enclosing(extent * cells))
-
-
-@kernel
-def _lay_out(
-    tiles: Array, rows: int, columns: int, ratio: int, margin: int, width: float, height: float
-) -> tuple[Array, Array, Array]:
-    """The `_GRID` records that a footprint reads from the tiles, and each place's cell size and table.
-
-    The table's rows are column, row, then the start and stride of the root cells and of the fine cells.
-    """
-    grids, owners, count = np.empty(2 * len(tiles), _GRID), np.empty((len(tiles), 2), np.int64), 0
-    # A level serves its own roots and the fine templates of the level an octave above.
-    uses = (1, 0), (max(ratio, 1), margin)
-    total = 0
-    for at, tile in enumerate(tiles):
-        total += int((tile[3] - tile[1]) * (tile[4] - tile[2]))
-        for use, (scale, extra) in enumerate(uses):
-            owner, cell = 0, tile[0] / scale
-            while owner < count and abs(grids[owner].cell - cell) > 1e-6 * cell:
-                owner += 1
-            grid, new = grids[owner], owner == count
-            owners[at, use], count, grid.cell = owner, count + new, cell if new else grid.cell
-            for axis, side in enumerate((rows, columns)):
-                first = (int(tile[1 + axis]) - side // 2) * scale - extra
-                end = (int(tile[3 + axis]) - 1 + side - side // 2) * scale + extra
-                grid.first[axis] = first if new else min(first, grid.first[axis])
-                grid.end[axis] = end if new else max(end, grid.end[axis])
-
-    stop = 0
-    for grid in grids[:count]:
-        grid.start = stop
-        grid.stop = stop = stop + (grid.end[0] - grid.first[0]) * (grid.end[1] - grid.first[1])
-        for axis, size in enumerate((height, width)):
-            first, end = max(grid.first[axis], 0), min(grid.end[axis], _cells_along(size, grid.cell))
-            grid.shape[axis] = max(end - first, 0)
-            grid.box[1 - axis], grid.box[3 - axis] = first * grid.cell, end * grid.cell
-
-    cells, places = np.empty(total), np.empty((6, total), np.int64)
-    for use, (scale, _) in enumerate(uses):
-        place = 0
-        for at, tile in enumerate(tiles):
-            grid = grids[owners[at, use]]
-            stride = grid.end[1] - grid.first[1]
-            origin = grid.start - grid.first[0] * stride - grid.first[1]
-            for row in range(int(tile[1]), int(tile[3])):
-                for column in range(int(tile[2]), int(tile[4])):
-                    cells[place], places[0, place], places[1, place] = tile[0], column, row
-                    places[2 + 2 * use, place] = origin + scale * (row * stride + column)
-                    places[3 + 2 * use, place] = stride
-                    place += 1
-    return grids[:count], cells, places
-
-
-@kernel
-def _pad(inside: Array, grids: Array, padding: Array, flat: Array) -> None:
-    """Lay the (cells, channels) that lie `inside` the view into their grids, with padding around them."""
-    channels, source = len(padding), inside.reshape(-1)
-    for grid in grids:
-        target = flat[grid.start * channels : grid.stop * channels].reshape(grid.end[0] - grid.first[0], -1)
-        blank = np.empty(target.shape[1], flat.dtype)
-        for cell in range(len(blank) // channels):
-            for channel in range(channels):
-                blank[cell * channels + channel] = padding[channel]
-        top, left, length = (
-            max(-grid.first[0], 0),
-            max(-grid.first[1], 0) * channels,
-            grid.shape[1] * channels,
-        )
-        for row in range(len(target)):
-            out = target[row]
-            for i in range(len(out)):
-                out[i] = blank[i]
-            if top <= row < top + grid.shape[0]:
-                middle = out[left:]
-                for i in range(length):
-                    middle[i] = source[i]
-                source = source[length:]
 
 
 @kernel
