@@ -32,7 +32,7 @@ def test_the_best_detections_match_the_cpu(detector, scenes, device, options):
     for label in set(expected.labels):
         ours, theirs = (one[one.labels == label][0] for one in (expected, found))
         assert boxes.iou(ours.boxes, theirs.boxes) > 0.9
-        assert theirs.confidences == pytest.approx(ours.confidences, abs=0.02)
+        assert theirs.confidences == pytest.approx(ours.confidences, abs=0.01)
 
 
 @pytest.mark.parametrize("options", [{}, {"exact": True}, {"rotate": 15}])

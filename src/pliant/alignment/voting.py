@@ -22,7 +22,7 @@ def voted_grid(first: View, second: View, grid: Grid) -> Grid:
     (own, starts), (others, places) = _unit_cells(first), _unit_cells(second)
     likeness = own @ others.T
     best = likeness.argmax(axis=1)
-    returns = starts[(others @ own.T).argmax(axis=1)[best]]
+    returns = starts[likeness.argmax(axis=0)[best]]
     weights = likeness.max(axis=1).clip(0) ** 2 * _near(returns - starts, _ROUND_TRIP) + 1e-9
     scale, shift = _elect(starts, places[best], weights / weights.sum())
 

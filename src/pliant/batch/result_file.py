@@ -82,7 +82,7 @@ class ResultFile(ResultStream):
                 ]
         if listed and not matched:
             raise StorageError(f"{self.path}: lists none of these inputs; resume with the same paths")
-        return finished, witnesses
+        return finished, list({id(one): one for one in witnesses}.values())  # they may be one image
 
     def close(self) -> None:
         try:

@@ -69,7 +69,7 @@ def review_plan(plan: ClassModel, photos: Sequence[Photo]) -> None:
     sizes = boxes.sizes(np.concatenate([photo.objects(plan.label) for photo in photos]))
     smallest, largest = plan.size_range
     outside = int(np.sum((sizes < smallest) | (sizes > largest)))
-    if outside == len(sizes) and (sizes.min() > largest or sizes.max() < smallest):
+    if sizes.min() > largest or sizes.max() < smallest:
         raise DatasetError(
             f"no box of class {plan.label!r} is between {smallest:.0f} and {largest:.0f} pixels in size: "
             f"they run from {sizes.min():.0f} to {sizes.max():.0f}"
