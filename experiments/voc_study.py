@@ -30,8 +30,10 @@ def plain(detector: pliant.Detector) -> pliant.Detector:
 class Study:
     """VOC2007 trainval → test by 11-point AP; a folder with no test split, such as VOC2012, train → val."""
 
-    def __init__(self, folder: Path, work: Path, jobs: int | None, validate: bool = False) -> None:
-        self.folder, self.work, self.jobs = folder, work, jobs
+    def __init__(
+        self, folder: Path, work: Path, jobs: int | None, validate: bool = False, setting: dict = SETTING
+    ) -> None:
+        self.folder, self.work, self.jobs, self.setting = folder, work, jobs, setting
         has_test = (folder / "ImageSets" / "Main" / "test.txt").exists()
         self.splits = ("trainval", "test") if has_test and not validate else ("train", "val")
         self.protocol = "voc07" if has_test else "voc12"
@@ -62,14 +64,14 @@ class Study:
             data = self.with_examples(classes[0], examples, options["seed"]) if examples else self.training
             if callable(options.get("basis")):
                 options["basis"] = options["basis"]()
-            options = SETTING | self._shared() | {"cache_mb": CACHE_MB} | options
+            options = self.setting | self._shared() | {"cache_mb": CACHE_MB} | options
             pliant.train(data, classes, checkpoint=self._file(name, ".checkpoint"), **options).save(path)
         return pliant.load(path)
 
     def basis(self, name: str, classes) -> Path:
         path = self._file(name, ".basis")
         if not path.exists():
-            setting = {key: value for key, value in SETTING.items() if key != "flows"}
+            setting = {key: value for key, value in self.setting.items() if key != "flows"}
             pliant.learn_basis(self.training, classes, **setting, **self._shared()).save(path)
         return path
 

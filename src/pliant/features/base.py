@@ -24,6 +24,8 @@ class Features(Protocol):
     """The fewest and the most cells that a root template should put on an object."""
     context_cells: int
     """Cells that a root adds to each of its dimensions, to see what surrounds the object."""
+    tilts: tuple[float, float]
+    """The least and most degrees by which to turn copies of scarce examples."""
     smoothness: float
     """The default λ of alignment: features that change slowly from cell to cell need less."""
     distinctive: bool

@@ -30,6 +30,7 @@ class Hog:
     levels_per_octave = 5
     template_cells = (30, 78)
     context_cells = 0
+    tilts = (2.5, 8.0)
     rounding = Rounding(np.zeros(channels), HIGHEST)
 
     def __init__(self) -> None:

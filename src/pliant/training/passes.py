@@ -36,7 +36,7 @@ Result = TypeVar("Result")
 _PLACES_A_ROUND = 2_000_000
 _FEWEST_VISITS, _MOST_VISITS, _MOST_REPEATS = 16, 200, 6
 _MOST_POSITIVES = 4000
-_FEW_EXAMPLES, _TILTS = 200, (2.5, 8.0)
+_FEW_EXAMPLES = 200
 
 
 class Passes:
@@ -177,9 +177,8 @@ class Passes:
                 wider = boxes.around(boxes.centres(box), 1.15 * boxes.sides(box))
                 clear = (boxes.clip(wider, *photo.size) == wider).all()
                 for side in (1, -1) if tilted and model.examples < _FEW_EXAMPLES else ():
-                    copy, _ = place(
-                        [best.angle + clear * side * random.uniform(*_TILTS)], random.random(), False
-                    )
+                    tilt = clear * side * random.uniform(*view.features.tilts)
+                    copy, _ = place([best.angle + tilt], random.random(), False)
                     placed += [(index, replace(copy, is_copy=True), [])] if copy else []
         return placed
 

@@ -19,7 +19,7 @@ from pliant.training.photos import Photo
 log = logging.getLogger("pliant")
 
 _MOST_COMPONENTS, _EXAMPLES_A_COMPONENT = 3, 25
-_ONE_SHAPE = math.log(1.3)
+_ONE_SHAPE = math.log(1.6)  # one template then overlaps most boxes by about 0.8
 _THINNEST, _LONGEST = 2.0, 40.0
 # Boxes whose aspect is off by this factor still overlap a template by about 0.7.
 _ASPECT_REACH = math.log(1.7)

@@ -11,7 +11,7 @@ from pliant.arrays import Array, Pixels
 from pliant.blas import one_blas_thread
 from pliant.errors import ImageError, OptionError
 from pliant.features.backbones.cache import MemoryCache
-from pliant.features.backbones.devices import CPU, require, torch_device
+from pliant.features.backbones.devices import CPU, require
 from pliant.features.backbones.levels import Layout, Levels
 from pliant.features.backbones.projection import ChannelWhitening, Projection
 from pliant.features.backbones.weights import Weights
@@ -48,7 +48,7 @@ class Backbone:
     channels: int = _CHANNELS
     length: float = _CELL_LENGTH
     revisits: bool = False
-    """Whether images come again, as in training, so that their cells are worth keeping in memory."""
+    """Whether images come again, as in training: their cells are kept in memory, and never vary."""
 
     fine_ratio = 1
     smoothness = 0.05
@@ -56,6 +56,7 @@ class Backbone:
     levels_per_octave = 3
     template_cells = (25, 64)
     context_cells = 0
+    tilts = (0.0, 0.0)  # a turned copy costs a run of the network, which hardly tells it from the original
 
     def __post_init__(self) -> None:
         self.cell_size = self.layout.stride
@@ -137,7 +138,7 @@ class Backbone:
         network, fit = _network(self.weights, self.device), self._fit
 
         def run(packed: Array) -> Array:
-            return network.cells(packed, fit.matrix, keep) + fit.offset
+            return network.cells(packed, fit.matrix, keep, batched=not self.revisits) + fit.offset
 
         return Levels(pixels, self.layout, run, _memory(fit, self.device) if keep and self.revisits else None)
 
@@ -186,4 +187,4 @@ def _network(weights: Weights, device: str) -> "Network":
     require("torch", f"the backbone {weights.source}")
     from pliant.features.backbones.networks import load_network
 
-    return load_network(weights, torch_device(device))
+    return load_network(weights, device)

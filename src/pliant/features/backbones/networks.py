@@ -5,7 +5,7 @@ import threading
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -17,8 +17,9 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from pliant.arrays import Array
 from pliant.errors import PliantError, StorageError
+from pliant.features.backbones.batches import Batches
 from pliant.features.backbones.cache import disk_cache
-from pliant.features.backbones.devices import CPU
+from pliant.features.backbones.devices import CPU, torch_device
 from pliant.features.backbones.loading import PATCH_TYPES, from_timm, from_transformers
 from pliant.features.backbones.weights import CONFIG, Weights, read_config
 
@@ -38,8 +39,11 @@ class Network:
     def __init__(self, weights: Weights, device: str) -> None:
         folder = weights.folder()
         config = read_config(folder)
+        self._as_gpu, device = device != CPU, torch_device(device)
         self.device, self.patches = device, config.get("model_type") in PATCH_TYPES
-        self.dtype = torch.float16 if device != CPU else torch.bfloat16 if _fast_bfloat16() else torch.float32
+        self.dtype = torch.float16 if device != CPU else torch.float32
+        if not self._as_gpu and _fast_bfloat16():
+            self.dtype = torch.bfloat16
         self.stride = config.get("patch_size", 16) if self.patches else 16
         load = from_timm if "architecture" in config else from_transformers
         try:
@@ -47,9 +51,9 @@ class Network:
             self._mean, self._spread = (
                 255 * torch.tensor(values, device=device)[:, None, None] for values in (mean, spread)
             )
-            blank = torch.zeros((4 * self.stride, 4 * self.stride, 4), dtype=torch.uint8, device=device)
+            blank = torch.zeros((1, 4 * self.stride, 4 * self.stride, 4), dtype=torch.uint8, device=device)
             with torch.inference_mode():
-                self.widths = [one.shape[2] for one in self._maps(blank)]
+                self.widths = [one.shape[3] for one in self._maps(blank)]
         except PliantError:
             raise
         except Exception as error:  # each library has errors of its own for files that do not fit together
@@ -60,49 +64,55 @@ class Network:
         self._settings = f"{_CACHE_VERSION} {weights.digest} {self.dtype} {sorted(config.items())}".encode()
         self._graphs: dict[tuple[int, ...], tuple[Any, Tensor, list[Tensor]]] = {}
         self._seen: Counter[tuple[int, ...]] = Counter()
-        self._gpu = threading.Lock()
+        self._batches = Batches()
 
-    def cells(self, packed: Array, matrix: Array | None, keep: bool) -> Array:
+    def cells(self, packed: Array, matrix: Array | None, keep: bool, batched: bool = False) -> Array:
         """The (rows, columns, channels) maps of packed pixels, side by side; or those times `matrix`.
 
         With `keep`, the maps go through the disk cache, unless a GPU computes them faster than that.
+        If `batched`, a GPU runs them with other threads' pixels, which may change their last digits.
         """
-        shape = packed.shape[0] // self.stride, packed.shape[1] // self.stride
-        pixels = torch.from_numpy(packed.view(np.uint8).reshape(*packed.shape, 4))
+        run = partial(self._cells, matrix=matrix, keep=keep)
+        if not self._as_gpu:
+            return run([packed])[0]
+        return self._batches.result(run, (packed.shape, id(matrix)) if batched else object(), packed)
+
+    def _cells(self, batch: list[Array], matrix: Array | None, keep: bool) -> Array:
+        pixels = torch.from_numpy(np.stack(batch)[..., None].view(np.uint8))
+        shape = pixels.shape[1] // self.stride, pixels.shape[2] // self.stride
         with torch.inference_mode(), self._one_thread():
             if self.device != CPU:
-                maps = self._replayed(pixels)
+                maps = self._replayed(pixels.to(self.device))
             else:
-                maps = self._cached(pixels) if keep else self._maps(pixels)
+                maps = self._cached(pixels[0]) if keep and not self._as_gpu else self._maps(pixels)
             if matrix is None:
-                return torch.cat([_resized(one.float(), shape) for one in maps], dim=2).cpu().numpy()
-            blocks = torch.from_numpy(matrix).to(self.device).split([one.shape[2] for one in maps])
+                return torch.cat([_resized(one.float(), shape) for one in maps], dim=3).cpu().numpy()
+            blocks = torch.from_numpy(matrix).to(self.device).split(self.widths)
             first, *others = (
                 _resized(one.float() @ block, shape) for one, block in zip(maps, blocks, strict=True)
             )
             return sum(others, first).cpu().numpy()
 
     def _maps(self, pixels: Tensor) -> list[Tensor]:
-        """(rows, columns, channels), in the half precision of the cache whether or not they go there."""
-        image = (pixels[None, :, :, :3].permute(0, 3, 1, 2) - self._mean) / self._spread
+        """(images, rows, columns, channels), in the cache's half precision whether or not they go there."""
+        image = (pixels[..., :3].permute(0, 3, 1, 2) - self._mean) / self._spread
         maps = self._forward(image.to(self.dtype, memory_format=torch.channels_last))
         if not self.patches:  # rectified responses have long tails, which would rule the PCA
             maps = [one.abs().sqrt_().copysign_(one) for one in maps]
-        return [one[0].permute(1, 2, 0).half().contiguous() for one in maps]
+        return [one.permute(0, 2, 3, 1).half().contiguous() for one in maps]
 
     def _cached(self, pixels: Tensor) -> list[Tensor]:
         digest = hashlib.sha256(self._settings + repr(tuple(pixels.shape)).encode())
         digest.update(pixels.numpy())
         if kept := disk_cache().get(digest.hexdigest()):
-            return [torch.from_numpy(one) for one in kept]
-        maps = self._maps(pixels)
-        disk_cache().put(digest.hexdigest(), [one.numpy() for one in maps])
+            return [torch.from_numpy(one)[None] for one in kept]
+        maps = self._maps(pixels[None])
+        disk_cache().put(digest.hexdigest(), [one[0].numpy() for one in maps])
         return maps
 
     def _replayed(self, pixels: Tensor) -> list[Tensor]:
         """Launching a network's kernels takes longer than running them, so each shape's are recorded once."""
-        pixels = pixels.to(self.device)
-        with self._gpu, torch.cuda.device(self.device), sdpa_kernel(_ATTENTION), cudnn.flags(enabled=False):
+        with torch.cuda.device(self.device), sdpa_kernel(_ATTENTION), cudnn.flags(enabled=False):
             if pixels.shape not in self._graphs:
                 self._seen[pixels.shape] += 1
                 maps = self._maps(pixels)
@@ -116,7 +126,7 @@ class Network:
             graph, given, maps = self._graphs[pixels.shape]
             given.copy_(pixels)
             graph.replay()
-            return [one.float() for one in maps]  # copies: the next replay writes over them
+            return maps  # the next replay writes over them
 
     @contextmanager
     def _one_thread(self) -> Iterator[None]:
@@ -146,7 +156,6 @@ def _fast_bfloat16() -> bool:
 
 
 def _resized(cells: Tensor, shape: tuple[int, int]) -> Tensor:
-    if cells.shape[:2] == shape:
+    if cells.shape[1:3] == shape:
         return cells
-    planes = functional.interpolate(cells.permute(2, 0, 1)[None], shape, mode="bilinear")
-    return planes[0].permute(1, 2, 0)
+    return functional.interpolate(cells.permute(0, 3, 1, 2), shape, mode="bilinear").permute(0, 2, 3, 1)
