@@ -123,7 +123,7 @@ def test_bad_names_and_files_say_why(tiny, tmp_path, monkeypatch):
 
 def test_alignment_takes_a_backbone(tiny, scenes):
     pixels, points = read_image(scenes[0].path), np.array([[100.0, 100.0], [200.0, 150.0]])
-    np.testing.assert_allclose(pliant.align(pixels, pixels, tiny).transfer(points), points, atol=2)
+    np.testing.assert_allclose(pliant.align(pixels, pixels, tiny).transfer(points), points, atol=0.5)
 
 
 def with_random_norms(model):

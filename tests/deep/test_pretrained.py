@@ -58,3 +58,11 @@ def test_alignment_finds_a_small_copy_far_from_its_place():
     points = np.array([[130.0, 120.0], [100.0, 200.0], [200.0, 220.0]])
     found = pliant.align(photo, target, "mobilenet").transfer(points)
     np.testing.assert_allclose(found, 0.45 * points + (160, 10), atol=12)
+
+
+def test_alignment_follows_a_turn():
+    photo = Image.fromarray(load_sample_image("china.jpg")).crop((0, 0, 400, 400)).resize((300, 300))
+    points, angle = np.array([[90.0, 110.0], [100.0, 200.0], [200.0, 220.0]]), np.radians(15)
+    turn = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
+    found = pliant.align(photo, photo.rotate(15, Image.Resampling.BILINEAR), "mobilenet").transfer(points)
+    np.testing.assert_allclose(found, (points - 149.5) @ turn + 149.5, atol=5)

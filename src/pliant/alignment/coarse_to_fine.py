@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pliant.alignment import voting
+from pliant.alignment import soft_matches, voting
 from pliant.alignment.costs import add_guide
 from pliant.alignment.fit import Alignment, Terms
 from pliant.alignment.grids import View, checked_box, inner
@@ -86,9 +86,14 @@ def align(
 
     data = chosen_costs(level.costs, flow)
     terms = Terms(data, roughness(flow), smoothness, chosen_costs(guided, flow) - data)
-    mapping = Mapping(level.source_grid, level.target_grid, between_cells(level, flow))
     matched = warp(level.target, flow + level.costs.shape[2] // 2)
     cosine = np.vdot(level.source, matched) / (np.linalg.norm(level.source) * np.linalg.norm(matched) + 1e-9)
+    refined = between_cells(level, flow)
+    if kind.distinctive and method != "who":
+        surrounded = first.cells(level.source_grid, _FINE_REACH, whiten=False, salient=False)[0]
+        soft = soft_matches.refined(level, flow, surrounded, smoothness / kind.smoothness)
+        refined += soft_matches.shares(level.source, matched) * (soft - refined)
+    mapping = Mapping(level.source_grid, level.target_grid, refined)
     distance = max(1 - float(cosine), 0.0) + smoothness * terms.deformation / (flow.size // 2)
     return Alignment(*pixels, mapping, terms, distance)
 

@@ -93,6 +93,12 @@ def to_unit_cells(cells: Array, reference: Array) -> Array:
     return (cells / np.sqrt(power + 1e-9)).astype(np.float32)
 
 
+def unit_rows(cells: Array) -> Array:
+    """A grid's cells as the rows of a matrix, each of length 1."""
+    rows = cells.reshape(-1, cells.shape[-1])
+    return rows / (np.linalg.norm(rows, axis=1, keepdims=True) + 1e-9)
+
+
 class View:
     """The part `box` of an image, ready to be sampled on any grid."""
 

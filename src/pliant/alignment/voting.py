@@ -7,7 +7,7 @@ Pairs of matches propose a shift and a scale, all matches vote on them, and leas
 import numpy as np
 
 from pliant import boxes
-from pliant.alignment.grids import Grid, View
+from pliant.alignment.grids import Grid, View, unit_rows
 from pliant.arrays import Array
 
 CELLS = 40
@@ -35,9 +35,9 @@ def voted_grid(first: View, second: View, grid: Grid) -> Grid:
 def _unit_cells(view: View) -> tuple[Array, Array]:
     """Cells of length 1, and their places from the box's middle."""
     grid = Grid.of_squares(view.box, CELLS)
-    cells = view.cells(grid, 0, whiten=False, salient=False)[0].reshape(-1, view.features.channels)
+    cells = view.cells(grid, 0, whiten=False, salient=False)[0]
     places = (grid.centres() - grid.middle).reshape(-1, 2) / boxes.sizes(view.box)
-    return cells / (np.linalg.norm(cells, axis=1, keepdims=True) + 1e-9), places
+    return unit_rows(cells), places
 
 
 def _elect(starts: Array, ends: Array, weights: Array) -> tuple[Array, Array]:
