@@ -6,14 +6,13 @@ from numpy.typing import ArrayLike
 from pliant.alignment import soft_matches, voting
 from pliant.alignment.costs import add_guide
 from pliant.alignment.fit import Alignment, Terms
-from pliant.alignment.grids import View, checked_box, inner
+from pliant.alignment.grids import View, checked_box
 from pliant.alignment.levels import (
     DATA_TERMS,
     Level,
     Mapping,
     between_cells,
     chosen_costs,
-    data_costs,
     smoothed,
 )
 from pliant.alignment.placement import place
@@ -74,7 +73,8 @@ def align(
     flow, guided = solved(level.costs), level.costs
     if method != "who":
         coarse = Mapping(level.source_grid, level.target_grid, flow).straightened(level.strengths)
-        level = _fine_level(first, second, coarse, data_term)
+        grids = coarse.source.divided(_FINE_RATIO), coarse.target.divided(_FINE_RATIO)
+        level = Level.between((first, second), grids, _FINE_REACH, data_term, whiten=False)
         guided = level.costs.copy()
         if method == "coarse-to-fine":
             guide = _FINE_RATIO * coarse.source.interpolate(
@@ -96,10 +96,3 @@ def align(
     mapping = Mapping(level.source_grid, level.target_grid, refined)
     distance = max(1 - float(cosine), 0.0) + smoothness * terms.deformation / (flow.size // 2)
     return Alignment(*pixels, mapping, terms, distance)
-
-
-def _fine_level(first: View, second: View, coarse: Mapping, data_term: str) -> Level:
-    source, target = coarse.source.divided(_FINE_RATIO), coarse.target.divided(_FINE_RATIO)
-    cells = inner(first.cells(source, _FINE_REACH, whiten=False, salient=False)[0], _FINE_REACH)
-    others, inside = second.cells(target, _FINE_REACH, whiten=False, salient=False)
-    return Level(source, target, cells, others, inside, data_costs(cells, others, inside, data_term))

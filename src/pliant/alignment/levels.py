@@ -6,7 +6,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from pliant.alignment.costs import match_costs
-from pliant.alignment.grids import Grid
+from pliant.alignment.grids import Grid, View, inner
 from pliant.arrays import Array
 from pliant.deformation.flow import warp
 
@@ -47,6 +47,18 @@ class Level:
     target: Array
     inside: Array
     costs: Array
+
+    @classmethod
+    def between(
+        cls, views: tuple[View, View], grids: tuple[Grid, Grid], reach: int, data_term: str, *, whiten: bool
+    ) -> "Level":
+        """Of a source and a target, whose cells may lie `reach` cells apart."""
+        (surrounded, _), (others, inside) = (
+            view.cells(grid, reach, whiten=whiten, salient=False)
+            for view, grid in zip(views, grids, strict=True)
+        )
+        cells = inner(surrounded, reach)
+        return cls(*grids, cells, others, inside, data_costs(cells, others, inside, data_term))
 
     @property
     def strengths(self) -> Array:

@@ -36,7 +36,9 @@ class _Trial:
 def place(first: View, second: View, data_term: str, smoothness: float, *, whiten: bool) -> Level:
     """The costs between a grid on `first` and the best of several on `second`."""
     if first.features.distinctive:
-        return _voted(first, second, data_term, whiten)
+        grid = Grid.of_squares(first.box, voting.CELLS // 2)
+        grids = grid, voting.voted_grid(first, second, grid)
+        return Level.between((first, second), grids, _VOTED_REACH, data_term, whiten=whiten)
     forward = _trials(first, second, data_term, smoothness, whiten)
     backward = _trials(second, first, data_term, smoothness, whiten)
     grid, weights = forward[0].level.source_grid, forward[0].level.strengths
@@ -47,14 +49,6 @@ def place(first: View, second: View, data_term: str, smoothness: float, *, white
         missed = np.linalg.norm((back.mapping.apply(there) - start) / grid.step, axis=-1) / _CELLS
         scores.append(back.energy + _ROUND_TRIP_COST * np.tensordot(missed, weights))
     return forward[int(np.argmin(np.min(scores, axis=0) + [trial.energy for trial in forward]))].level
-
-
-def _voted(first: View, second: View, data_term: str, whiten: bool) -> Level:
-    grid = Grid.of_squares(first.box, voting.CELLS // 2)
-    target = voting.voted_grid(first, second, grid)
-    cells = inner(first.cells(grid, _VOTED_REACH, whiten=whiten, salient=False)[0], _VOTED_REACH)
-    others, inside = second.cells(target, _VOTED_REACH, whiten=whiten, salient=False)
-    return Level(grid, target, cells, others, inside, data_costs(cells, others, inside, data_term))
 
 
 def _trials(first: View, second: View, data_term: str, smoothness: float, whiten: bool) -> list[_Trial]:

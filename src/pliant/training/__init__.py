@@ -78,8 +78,8 @@ def train(
         enlarge=enlarge,
         cache_mb=cache_mb,
     )
-    if method not in ("dictionary", "unshared") and (basis != "own" or flow_source != "blocks"):
-        log.warning("The method %s has no dictionary, so the basis and the flow source are not used", method)
+    if method not in ("dictionary", "unshared") and (basis, bases, flow_source) != ("own", 5, "blocks"):
+        log.warning("The method %s has no dictionary, so bases and the flow source are not used", method)
     run = Run(data, classes, get_features(features, device), options, jobs, progress)
     saved = Checkpoint(checkpoint, run.features)
     roots = run.roots(saved if roots_file is None else Checkpoint(roots_file, run.features))

@@ -143,13 +143,16 @@ class Backbone:
         return Levels(pixels, self.layout, run, _memory(fit, self.device) if keep and self.revisits else None)
 
     def sample(self, source: Levels, box: Box, rows: int, columns: int) -> Array:
-        return source.sample(box, rows, columns, self.channels, self.length)
+        return self.sample_many(source, np.array([box]), np.array([[rows, columns]])).reshape(
+            rows, columns, -1
+        )
 
     def sample_many(self, source: Levels, boxes: Array, shapes: Array) -> Array:
-        samples = (
-            self.sample(source, box, *shape) for box, shape in zip(boxes, shapes.tolist(), strict=True)
-        )
-        return np.concatenate([one.reshape(-1, self.channels) for one in samples])
+        counts = shapes.prod(axis=1)
+        cells = np.zeros((counts.sum(), self.channels), np.float32)
+        for box, shape, some in zip(boxes, shapes, np.split(cells, counts.cumsum()), strict=False):
+            source.sample(box, self.length, some.reshape(*shape, -1))
+        return cells
 
     def mirror(self, cells: Array) -> Array:
         return np.ascontiguousarray(cells[..., ::-1, :] * self._signs)

@@ -65,16 +65,15 @@ class Levels:
         self._levels: dict[int, Array] = {}
         self._locks = [threading.Lock() for _ in self._counts]
 
-    def sample(self, box: Box, rows: int, columns: int, channels: int, length: float) -> Array:
-        """The cells that tile `box`, of nearly this `length`, with zeros after the level's own channels."""
+    def sample(self, box: Box, length: float, cells: Array) -> None:
+        """Turn the zeros in `cells` into the cells that tile `box`, of nearly this `length`."""
+        rows, columns = cells.shape[:2]
         x1, y1, x2, y2 = map(float, box)
         step_x, step_y, layout = (x2 - x1) / columns, (y2 - y1) / rows, self._layout
         wanted = self._side / math.sqrt(step_x * step_y) / layout.slack
         level = self.level(min(bisect_left(self._counts, wanted), len(self._counts) - 1))
         across, down = level.shape[1] / self._size[0], level.shape[0] / self._size[1]
-        cells = np.zeros((rows, columns, channels), np.float32)
         _interpolate(level, x1 * across, y1 * down, step_x * across, step_y * down, length, cells)
-        return cells
 
     def level(self, number: int) -> Array:
         with self._locks[number]:
