@@ -2,7 +2,8 @@
 
 python benchmarks/speed.py DATA [--voc VOC2007] [--ffld2 TEST_PROGRAM BICYCLE_MODEL] [--only hog,...]
 
-DATA holds voc2007-bicycle, chess and cards. Trained models are kept in --work, so a second run is short.
+DATA holds voc2007-bicycle, raccoon, chess and cards. Trained models are kept in --work, so a second run is
+short. --backbones names models of the VOC classes, as experiments/backbones.py leaves them.
 """
 
 import argparse
@@ -229,6 +230,34 @@ class Benchmarks:
                 seconds, memory = min(command(*words) for _ in range(2))
                 yield f"{name}, whole command", f"{seconds:.1f} s, {memory:.0f} MB", ""
 
+    def backbones(self):
+        images = [Image.open(path).convert("RGB") for path in self.photos[:20]]  # never cached
+        hog = self.each(pliant.load("voc2007"), images, jobs=2)
+        for model in self.arguments.backbones:
+            detector = pliant.load(model)
+            name, seconds = detector.features.name, self.each(detector, images, jobs=2)
+            yield (
+                f"{name}, one photo, 2 threads",
+                f"{1e3 * seconds:.0f} ms",
+                f"{seconds / hog:.1f}× HOG's time",
+            )
+            with tempfile.TemporaryDirectory() as empty:
+                detecting = "detect", model, *self.photos, "-o", f"{empty}/found.jsonl"
+                training = (
+                    "train",
+                    self.arguments.data / "raccoon",
+                    "--features",
+                    name,
+                    "-o",
+                    f"{empty}/model",
+                )
+                for work, words in (
+                    (f"{len(self.photos)} photos", detecting),
+                    ("training raccoon", training),
+                ):
+                    seconds, memory = command(*words, "--jobs", 2, PLIANT_CACHE=empty)
+                    yield f"{name}, {work}, 2 threads, whole command", f"{seconds:.1f} s, {memory:.0f} MB", ""
+
     def stages(self):
         yield from stages.beside_limits(pliant.load(self.model("bicycle")), self.photos, fastest)
 
@@ -242,11 +271,12 @@ class Benchmarks:
 
 def main() -> None:
     every = "hog,one_class,many_classes,beside_dlib,video,large_photo,folder,training,distances,start_up"
-    every += ",other_commands,stages"
+    every += ",other_commands,backbones,stages"
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("data", type=Path)
     parser.add_argument("--voc", type=Path)
     parser.add_argument("--ffld2", type=Path, nargs=2)
+    parser.add_argument("--backbones", type=Path, nargs="*", default=[])
     parser.add_argument("--only", default=every, help=every)
     parser.add_argument("--work", type=Path, default=Path("build/benchmarks"))
     arguments = parser.parse_args()
