@@ -3,7 +3,7 @@
 python tools/estimate_background.py VOC2007
 """
 
-import sys
+import argparse
 
 import numpy as np
 
@@ -40,4 +40,6 @@ def main(folder: str) -> None:
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("voc")
+    main(parser.parse_args().voc)

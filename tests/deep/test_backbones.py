@@ -91,6 +91,28 @@ def altered(tiny, folder, **settings):
     return str(folder)
 
 
+def test_other_settings_are_refused_unless_the_model_recorded_none(tiny, scenes, tmp_path, monkeypatch):
+    pixels = read_image(scenes[0].path)
+    features = get_features(altered(tiny, tmp_path / "gone")).fitted([pixels])
+    expected, state = cells_of(features, pixels), features.state()
+    shutil.rmtree(tmp_path / "gone")
+    networks._loaded.cache_clear()
+    monkeypatch.setenv("PLIANT_BACKBONE", altered(tiny, tmp_path / "other", layer_norm_eps=1.0))
+    with pytest.raises(StorageError, match=r"PLIANT_BACKBONE does not help: .*other settings"):
+        cells_of(features, pixels)
+    monkeypatch.setenv("PLIANT_BACKBONE", tiny)
+    del state["weights"]["settings"]
+    np.testing.assert_array_equal(cells_of(restore_features(state), pixels), expected)
+
+
+def test_a_cell_keeps_its_colour_wherever_it_moves(tiny):
+    features, cells = get_features(tiny), np.random.default_rng(1).normal(size=(6, 8, 128))
+    bent = np.roll(cells, 1, axis=1)
+    bent[0, 0] = bent[0, 1]
+    before, after = (features.render(one)[20::20, ::20].astype(int) for one in (cells, bent))
+    assert abs(np.roll(before, 1, axis=1) - after).max() < 20 < before.std()
+
+
 def test_code_beside_the_weights_is_never_run(tiny, tmp_path):
     folder = altered(tiny, tmp_path / "a", auto_map={"AutoModel": "own.Model", "AutoConfig": "own.Config"})
     Path(folder, "own.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
@@ -110,6 +132,10 @@ def test_bad_names_and_files_say_why(tiny, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     with pytest.raises(OptionError, match="dinov2-small"):
         get_features("dino")
+    with pytest.raises(OptionError, match="unknown features"):
+        get_features("")
+    with pytest.raises(OptionError, match="no such folder"):
+        get_features("./absent")
     with pytest.raises(StorageError, match=r"model\.safetensors"):
         get_features(str(tmp_path))
     Path(folder := altered(tiny, tmp_path / "a"), "model.safetensors").write_bytes(b"cut short")

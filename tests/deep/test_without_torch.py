@@ -54,7 +54,8 @@ def test_cells_lie_where_they_were_asked_for_even_across_tiles(unit, cell):
     layout, sizes = Layout(4, unit, coarsest=12, slack=1.0, enlargement=1.3, tile=24), []
     levels = Levels(np.dstack([x, y, x]).astype(np.uint8), layout, ramp_network(layout, sizes))
     rows, columns = int(140 / cell), int(190 / cell)
-    cells = levels.sample((31, 27, 31 + columns * cell, 27 + rows * cell), rows, columns, 4, 2.0)
+    cells = np.zeros((rows, columns, 4), np.float32)
+    levels.sample((31, 27, 31 + columns * cell, 27 + rows * cell), 2.0, cells)
     centres = np.stack(np.meshgrid(31 + cell * np.arange(columns), 27 + cell * np.arange(rows)), axis=-1)
     np.testing.assert_allclose(
         100 * cells[..., :2] / cells[..., 2:3], centres + cell / 2 - 0.5, atol=0.7 + cell / 15
@@ -67,7 +68,8 @@ def test_cells_lie_where_they_were_asked_for_even_across_tiles(unit, cell):
 def test_any_image_has_cells(shape):
     layout = Layout(4, 2, coarsest=12, slack=1.0, enlargement=1.3, tile=24)
     levels = Levels(np.full((*shape, 3), 50, np.uint8), layout, ramp_network(layout, []))
-    cells = levels.sample((-5, -5, 20, 20), 3, 3, 3, 1.0)
+    cells = np.zeros((3, 3, 3), np.float32)
+    levels.sample((-5, -5, 20, 20), 1.0, cells)
     np.testing.assert_allclose(cells, np.broadcast_to(np.array([1, 1, 2]) / 6**0.5, (3, 3, 3)), atol=1e-3)
 
 

@@ -90,7 +90,9 @@ def detect_batch(
             raise OptionError("--resume needs the file to go on with: give -o")
         finished, witnesses = results.resume({location(source.path) for source in sources})
         if not all(_agrees(detector, detect_options, witness) for witness in witnesses):
-            raise StorageError(f"{output}: cannot resume: it was made with another model, options or images")
+            raise StorageError(
+                f"{output}: cannot resume: it was made with another model, options, device or images"
+            )
     # A drawn video cannot be continued, so an unfinished one is searched again from its start.
     redrawn = {
         one for one in sources if drawings and is_video(one.path) and not drawings.target(one).exists()

@@ -14,6 +14,8 @@ class Features(Protocol):
     """Turns images into (rows, columns, channels) float32 grids of cells."""
 
     name: str
+    legend: str
+    """A sentence on how to read the pictures of `render`."""
     channels: int
     cell_size: int
     """Image pixels along a cell when the image is neither enlarged nor reduced."""

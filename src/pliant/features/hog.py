@@ -22,6 +22,7 @@ class Hog:
     """31 channels of gradient directions, and one that marks the outside of the image."""
 
     name = "hog"
+    legend = "A stroke marks an edge that a cell rewards: the brighter, the more."
     channels = CHANNELS
     cell_size = 8
     fine_ratio = 2

@@ -32,6 +32,7 @@ def write_model_page(detector: Detector, path: PathLike, *, title: str = "Model"
         note=ESTIMATE_NOTE,
         classes=classes,
         method=detector.method,
+        legend=detector.features.legend,
     )
 
 

@@ -14,7 +14,7 @@ from pliant.features.backbones.cache import MemoryCache
 from pliant.features.backbones.devices import CPU, require
 from pliant.features.backbones.levels import Layout, Levels
 from pliant.features.backbones.projection import ChannelWhitening, Projection
-from pliant.features.backbones.weights import Weights
+from pliant.features.backbones.weights import HUB_NAMES, Weights
 from pliant.features.resampling import Box
 from pliant.features.rounding import Rounding
 from pliant.images import ImageLike, read_image
@@ -50,6 +50,7 @@ class Backbone:
     revisits: bool = False
     """Whether images come again, as in training: their cells are kept in memory, and never vary."""
 
+    legend = "Cells of one colour reward the same thing: the brighter, the more."
     fine_ratio = 1
     smoothness = 0.05
     distinctive = True
@@ -69,7 +70,7 @@ class Backbone:
         weights = Weights.named(name)
         network = _network(weights, device)
         layout = (_PATCH_LAYOUT if network.patches else _CONVOLUTION_LAYOUT)(network.stride)
-        return cls(name, weights, layout, device=device)
+        return cls(name.lower() if name.lower() in HUB_NAMES else name, weights, layout, device=device)
 
     @classmethod
     def restore(cls, state: dict[str, Any]) -> "Backbone":
@@ -158,12 +159,13 @@ class Backbone:
         return np.ascontiguousarray(cells[..., ::-1, :] * self._signs)
 
     def render(self, weights: Array) -> Pixels:
-        """Cells that want the same thing get the same colour, and those that want it more are brighter."""
         flat = weights.reshape(-1, self.channels)[:, :-1]
-        axes = np.linalg.svd(flat - flat.mean(axis=0), full_matrices=False)[2][:3]
-        hues = np.pad((flat - flat.mean(axis=0)) @ axes.T, ((0, 0), (0, 3 - len(axes))))
+        # The same axes for every template, so that a cell keeps its colour wherever it is bent to.
+        hues = (flat - flat.mean(axis=0)) @ np.random.default_rng(0).normal(size=(self.channels - 1, 3))
         strengths = np.linalg.norm(flat, axis=1, keepdims=True)
-        colours = (0.6 + 0.4 * hues / (np.abs(hues).max() + 1e-12)) * strengths / (strengths.max() + 1e-12)
+        # Cells pile up under a deformation, and the few piles must not darken the rest.
+        brightness = np.minimum(strengths / (np.quantile(strengths, 0.9) + 1e-12), 1)
+        colours = (0.6 + 0.4 * np.tanh(hues / (1.5 * hues.std() + 1e-12))) * brightness
         picture = (255 * colours).astype(np.uint8).reshape(*weights.shape[:2], 3)
         return picture.repeat(_RENDERED_CELL, axis=0).repeat(_RENDERED_CELL, axis=1)
 

@@ -57,7 +57,9 @@ class Network:
         except PliantError:
             raise
         except Exception as error:  # each library has errors of its own for files that do not fit together
-            cause = str(error).strip().partition("\n")[0]
+            cause = (
+                f"it has no {error}" if isinstance(error, KeyError) else str(error).strip().partition("\n")[0]
+            )
             raise StorageError(
                 f"{folder}: is damaged, or not the backbone that {CONFIG} says ({cause})"
             ) from error
