@@ -47,9 +47,9 @@ def _matches(likeness: Array, expected: Array, target: Grid) -> tuple[Array, Arr
     places = target.offsets().reshape(-1, 2)
     misses = cdist(expected.reshape(-1, 2), places, "sqeuclidean").astype(np.float32)
     odds = np.exp(np.maximum((likeness - 1) / _TEMPERATURE - misses / (2 * _REACH**2), _LEAST_LOGIT))
-    shares = odds / odds.sum(axis=1, keepdims=True) * (odds / odds.sum(axis=0)) + 1e-20
-    weights = shares.sum(axis=1, keepdims=True)
-    return (shares @ places / weights).reshape(expected.shape), weights.reshape(expected.shape[:2])
+    mutual = odds / odds.sum(axis=1, keepdims=True) * (odds / odds.sum(axis=0)) + 1e-20
+    weights = mutual.sum(axis=1, keepdims=True)
+    return (mutual @ places / weights).reshape(expected.shape), weights.reshape(expected.shape[:2])
 
 
 def _locally_affine(starts: Array, ends: Array, weights: Array, width: float) -> Array:
