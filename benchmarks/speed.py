@@ -233,6 +233,7 @@ class Benchmarks:
     def backbones(self):
         images = [Image.open(path).convert("RGB") for path in self.photos[:20]]  # never cached
         hog = self.each(pliant.load("voc2007"), images, jobs=2)
+        yield "hog, one photo, 2 threads", f"{1e3 * hog:.0f} ms", ""
         for model in self.arguments.backbones:
             detector = pliant.load(model)
             name, seconds = detector.features.name, self.each(detector, images, jobs=2)

@@ -13,6 +13,7 @@ from scipy.io import loadmat
 
 import pliant
 from pliant.alignment import voting
+from pliant.alignment.grids import unit_rows
 from pliant.evaluation.keypoints import keypoint_accuracy
 from pliant.features import get_features
 from pliant.images import read_image
@@ -28,8 +29,7 @@ def nearest_cells(source, target, points, features, side=64):
         for image in (source, target)
     )
     x, y = (points / source.size * side).astype(int).clip(0, side - 1).T
-    others /= np.linalg.norm(others, axis=2, keepdims=True) + 1e-9
-    rows, columns = np.divmod((own[y, x] @ others.reshape(side * side, -1).T).argmax(axis=1), side)
+    rows, columns = np.divmod((own[y, x] @ unit_rows(others).T).argmax(axis=1), side)
     return (np.column_stack([columns, rows]) + 0.5) / side * target.size
 
 
