@@ -13,7 +13,7 @@ from pathlib import Path
 from distributed import Client, Nanny, Scheduler, SpecCluster
 
 import pliant
-from pliant.images import find_images
+from pliant.io.images import find_images
 
 
 def scheduler_seconds(client: Client) -> float:

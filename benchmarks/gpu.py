@@ -12,8 +12,8 @@ from pathlib import Path
 import numpy as np
 
 import pliant
-from pliant import boxes
 from pliant.batch import detect_files
+from pliant.numerics import boxes
 
 
 def search(detector, paths, device, jobs):

@@ -12,9 +12,9 @@ import numpy as np
 from PIL import Image
 
 import pliant
-from pliant import boxes
 from pliant.evaluation import voc
-from pliant.images import read_image
+from pliant.io.images import read_image
+from pliant.numerics import boxes
 
 DLIB_WINDOW = 80
 

@@ -24,7 +24,7 @@ import stages
 from PIL import Image
 
 import pliant
-from pliant.images import read_image
+from pliant.io.images import read_image
 
 
 def fastest(function, repeats=3):

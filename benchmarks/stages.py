@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from pliant.blas import one_blas_thread
 from pliant.detection.pyramid import Pyramid, whole_level
 from pliant.detection.view import View
 from pliant.features.gradients import gradient_histograms
-from pliant.images import read_image
+from pliant.io.images import read_image
+from pliant.numerics.blas import one_blas_thread
 
 
 def beside_limits(detector, photos, fastest):

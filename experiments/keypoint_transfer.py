@@ -16,7 +16,7 @@ from pliant.alignment import voting
 from pliant.alignment.grids import unit_rows
 from pliant.evaluation.keypoints import keypoint_accuracy
 from pliant.features import get_features
-from pliant.images import read_image
+from pliant.io.images import read_image
 
 TUNED_ON = ("car", "duck")
 

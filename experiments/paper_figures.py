@@ -5,11 +5,11 @@ from matplotlib.figure import Figure
 from voc_study import Study
 
 import pliant
-from pliant import boxes
 from pliant.deformation.dictionary import Basis
 from pliant.deformation.flow import spread
 from pliant.deformation.matching import match_blocks
-from pliant.images import read_image
+from pliant.io.images import read_image
+from pliant.numerics import boxes
 from pliant.report.flow_colours import colour_flow
 
 

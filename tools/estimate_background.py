@@ -10,8 +10,8 @@ import numpy as np
 import pliant
 from pliant.features import get_features
 from pliant.features.whitening import STATISTICS_FILE, Whitening
-from pliant.images import read_image
-from pliant.storage import save_archive
+from pliant.io.images import read_image
+from pliant.io.storage import save_archive
 
 IMAGES = 300
 CELL_SIZES = (4, 5.7, 8, 11.3)

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 import pliant
-from pliant.boxes import iou
-from pliant.images import read_image
-from pliant.video import read_frames, video_writer
+from pliant.io.images import read_image
+from pliant.io.video import read_frames, video_writer
+from pliant.numerics.boxes import iou
 
 av = pytest.importorskip("av")
 

@@ -14,7 +14,7 @@ import pytest
 import pliant
 from pliant.cli import main
 from pliant.errors import ClusterError, ImageError
-from pliant.parallel import map_work, thread_count
+from pliant.execution.parallel import map_work, thread_count
 
 distributed = pytest.importorskip("distributed")
 
@@ -165,7 +165,7 @@ def test_a_killed_worker_loses_and_doubles_nothing(cluster, demo_folder, tmp_pat
 
 
 def test_an_unreachable_scheduler_is_named(demo_folder, monkeypatch, capsys):
-    monkeypatch.setattr("pliant.cluster.CONNECT_SECONDS", 0.3)
+    monkeypatch.setattr("pliant.execution.cluster.CONNECT_SECONDS", 0.3)
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{deaf.getsockname()[1]}"
@@ -178,7 +178,7 @@ def test_an_unreachable_scheduler_is_named(demo_folder, monkeypatch, capsys):
 
 
 def test_a_scheduler_without_workers_is_named(monkeypatch):
-    monkeypatch.setattr("pliant.cluster.WORKER_WAIT_SECONDS", 0.1)
+    monkeypatch.setattr("pliant.execution.cluster.WORKER_WAIT_SECONDS", 0.1)
     with start_scheduler() as scheduler, distributed.Client(scheduler, set_as_default=False) as client:
         with pytest.raises(ClusterError, match="no workers"):
             list(map_work(abs, [1], client))

@@ -4,7 +4,7 @@ import numpy as np
 from PIL import Image
 
 from pliant.datasets.duplicates import content_digest, fingerprint, group_near_duplicates
-from pliant.images import find_images, read_image, read_reduced
+from pliant.io.images import find_images, read_image, read_reduced
 
 
 def scene(rng):

@@ -11,7 +11,7 @@ import pytest
 import pliant
 from pliant.errors import OptionError, PliantError, StorageError
 from pliant.features import get_features, restore_features
-from pliant.images import read_image
+from pliant.io.images import read_image
 
 torch = pytest.importorskip("torch")
 

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import pliant
-from pliant import boxes
 from pliant.detection.correlation import Windows
+from pliant.numerics import boxes
 
 pytest.importorskip("torch")
 

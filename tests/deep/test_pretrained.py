@@ -12,7 +12,7 @@ import pliant
 from pliant.cli import main
 from pliant.demo import write_scenes
 from pliant.features import get_features
-from pliant.images import read_image
+from pliant.io.images import read_image
 
 pytestmark = pytest.mark.skipif(not os.environ.get("PLIANT_TEST_HUB"), reason="set PLIANT_TEST_HUB=1")
 

@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 import pliant
-from pliant import boxes
+from pliant.numerics import boxes
 
 COLUMNS = ("boxes", "labels", "scores", "confidences", "components", "mirrored", "deformations", "angles")
 

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 from scipy.ndimage import gaussian_filter
 
-from pliant import boxes
 from pliant.deformation.flow import warp
 from pliant.detection import pyramid as pyramids
 from pliant.detection import spectral
@@ -18,6 +17,7 @@ from pliant.detection.scanning import Search, Settings
 from pliant.detection.suppression import suppress
 from pliant.detection.view import View
 from pliant.features import get_features
+from pliant.numerics import boxes
 from pliant.training.examples import Examples
 
 HOG = get_features("hog")

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import pliant
-from pliant.images import read_image
+from pliant.io.images import read_image
 
 HOSTILE = '</script><b id="x">$1$ & "fish"'
 

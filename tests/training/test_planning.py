@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from pliant import boxes
+from pliant.numerics import boxes
 from pliant.training.options import Options
 from pliant.training.planning import _component_count
 

@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 
 import pliant
-from pliant import boxes
+from pliant.numerics import boxes
 from pliant.training.mining import is_background
 from pliant.training.photos import survey
 

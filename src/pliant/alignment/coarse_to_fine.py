@@ -24,10 +24,10 @@ from pliant.alignment.solvers import (
     roughness,
     solve_flow,
 )
-from pliant.arrays import Array
 from pliant.deformation.flow import warp
 from pliant.features import Features, get_features
-from pliant.images import ImageLike, read_image
+from pliant.io.images import ImageLike, read_image
+from pliant.numerics.arrays import Array
 
 METHODS = ("coarse-to-fine", "who", "hog")
 

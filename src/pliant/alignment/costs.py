@@ -3,9 +3,9 @@
 import numpy as np
 
 from pliant.alignment.solvers.messages import stride_of
-from pliant.arrays import Array
-from pliant.kernels import kernel
-from pliant.simd import LANES, load, minimum, store
+from pliant.numerics.arrays import Array
+from pliant.numerics.kernels import kernel
+from pliant.numerics.simd import LANES, load, minimum, store
 
 
 def as_planes(target: Array) -> Array:

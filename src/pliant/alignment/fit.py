@@ -9,9 +9,9 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from pliant.alignment.grids import Grid
 from pliant.alignment.levels import Mapping
-from pliant.arrays import Array, Pixels
 from pliant.errors import OptionError
-from pliant.storage import PathLike, atomic
+from pliant.io.storage import PathLike, atomic
+from pliant.numerics.arrays import Array, Pixels
 
 _PIXELS_AT_ONCE = 1 << 18
 _MESH_CELLS = 64

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pliant import boxes
-from pliant.arrays import Array, Pixels
 from pliant.errors import OptionError
 from pliant.features import Features
+from pliant.numerics import boxes
+from pliant.numerics.arrays import Array, Pixels
 
 _MAX_OVERHANG = 100  # box sizes: a box that is larger than its image by more is a mistake
 _SALIENCY_CELLS, _BORDER_CELLS, _NEAREST_BORDER_CELLS = 20, 2, 11

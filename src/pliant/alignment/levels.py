@@ -7,8 +7,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from pliant.alignment.costs import match_costs
 from pliant.alignment.grids import Grid, View, inner
-from pliant.arrays import Array
 from pliant.deformation.flow import warp
+from pliant.numerics.arrays import Array
 
 DATA_TERMS = {"both": (0.2, 1.0), "l1": (1.0, 0.0), "dot": (0.0, 1.0)}
 """Weights of the L1 distance, before division by √channels, and of the dot product."""

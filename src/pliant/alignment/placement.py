@@ -9,12 +9,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pliant import boxes
 from pliant.alignment import voting
 from pliant.alignment.grids import Grid, View, inner
 from pliant.alignment.levels import Level, Mapping, chosen_costs, data_costs
 from pliant.alignment.solvers import roughness
 from pliant.alignment.solvers.messages import REWEIGHTED, propagate
+from pliant.numerics import boxes
 
 # Chosen on PF-WILLOW's cars and ducks. Costs are for each cell.
 _CELLS, _REACH, _VOTED_REACH = 18, 7, 3

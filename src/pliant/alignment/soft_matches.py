@@ -9,7 +9,7 @@ import numpy as np
 
 from pliant.alignment.grids import Grid, unit_rows
 from pliant.alignment.levels import Level, smoothed
-from pliant.arrays import Array
+from pliant.numerics.arrays import Array
 
 # Chosen on PF-WILLOW's cars and ducks. Lengths are in cells.
 _TEMPERATURE, _REACH, _NEIGHBOURHOOD = 0.07, 3.5, 1.0

@@ -6,9 +6,9 @@ Pairs of matches propose a shift and a scale, all matches vote on them, and leas
 
 import numpy as np
 
-from pliant import boxes
 from pliant.alignment.grids import Grid, View, unit_rows
-from pliant.arrays import Array
+from pliant.numerics import boxes
+from pliant.numerics.arrays import Array
 
 CELLS = 40
 """Along a side of a square box."""

@@ -10,14 +10,14 @@ from typing import TypeAlias
 import numpy as np
 from PIL.PngImagePlugin import PngInfo
 
-from pliant.arrays import Pixels
 from pliant.batch.sources import Source
 from pliant.detection.detections import Detections
 from pliant.errors import ImageError, StorageError
-from pliant.images import SIGNATURE, is_drawing
+from pliant.io.images import SIGNATURE, is_drawing
+from pliant.io.storage import PathLike, atomic, check_writable
+from pliant.io.video import is_video, video_header, video_writer
+from pliant.numerics.arrays import Pixels
 from pliant.report.drawing import draw
-from pliant.storage import PathLike, atomic, check_writable
-from pliant.video import is_video, video_header, video_writer
 
 Drawing: TypeAlias = bytes | Pixels
 """The file of a drawn image, or a drawn frame."""

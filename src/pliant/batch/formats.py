@@ -13,8 +13,8 @@ from pliant.batch.searching import Result
 from pliant.batch.sources import Source, location
 from pliant.datasets import Dataset
 from pliant.errors import DatasetError, OptionError
-from pliant.storage import PathLike
-from pliant.video import is_video
+from pliant.io.storage import PathLike
+from pliant.io.video import is_video
 
 SUFFIXES = {".jsonl": "jsonl", ".ndjson": "jsonl", ".csv": "csv", ".json": "coco"}
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")

@@ -8,7 +8,7 @@ from pliant.batch.sources import Source
 from pliant.datasets.writers import write_class_list, write_voc, write_yolo, yolo_names
 from pliant.detection.detections import Detections
 from pliant.errors import DatasetError, OptionError
-from pliant.storage import PathLike, check_writable
+from pliant.io.storage import PathLike, check_writable
 
 SUFFIXES = {"voc": ".xml", "yolo": ".txt"}
 CLASS_LIST = "classes.txt"

@@ -11,7 +11,7 @@ from pliant.batch.formats import Entry, Format, as_record
 from pliant.batch.searching import Result
 from pliant.batch.sources import location
 from pliant.errors import StorageError
-from pliant.storage import PathLike, check_writable
+from pliant.io.storage import PathLike, check_writable
 
 Key = tuple[str, int | None]
 """The location of a file, and a frame of it."""

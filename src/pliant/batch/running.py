@@ -19,11 +19,11 @@ from pliant.batch.sources import Inputs, Source, as_paths, find_sources, locatio
 from pliant.datasets import Dataset, load_dataset
 from pliant.detection.detector import Detector, check_detector, choose_classes
 from pliant.errors import DatasetError, ImageError, OptionError, StorageError
-from pliant.images import is_drawing
-from pliant.parallel import Jobs
-from pliant.progress import Progress
-from pliant.storage import PathLike
-from pliant.video import is_video, video_header
+from pliant.execution.parallel import Jobs
+from pliant.execution.progress import Progress
+from pliant.io.images import is_drawing
+from pliant.io.storage import PathLike
+from pliant.io.video import is_video, video_header
 
 log = logging.getLogger("pliant")
 

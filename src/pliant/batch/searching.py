@@ -6,14 +6,14 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from pliant.arrays import Pixels
 from pliant.batch.drawings import Drawing, make_drawing
 from pliant.batch.sources import Inputs, Source, find_sources
 from pliant.detection.detections import Detections
 from pliant.detection.detector import Detector
 from pliant.errors import ImageError
-from pliant.parallel import Jobs, is_cluster, map_work
-from pliant.video import is_video, read_frames
+from pliant.execution.parallel import Jobs, is_cluster, map_work
+from pliant.io.video import is_video, read_frames
+from pliant.numerics.arrays import Pixels
 
 
 @dataclass(frozen=True)

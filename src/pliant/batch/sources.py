@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
 from pliant.errors import ImageError
-from pliant.images import is_image_name, walk_files
-from pliant.storage import PathLike
-from pliant.video import is_video
+from pliant.io.images import is_image_name, walk_files
+from pliant.io.storage import PathLike
+from pliant.io.video import is_video
 
 Inputs: TypeAlias = PathLike | Iterable[PathLike]
 

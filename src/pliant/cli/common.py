@@ -21,7 +21,7 @@ from pliant.cli.terminal import progress_display as progress_display
 from pliant.errors import OptionError, PliantError
 
 if TYPE_CHECKING:
-    from pliant.parallel import Jobs
+    from pliant.execution.parallel import Jobs
 
 EXIT_SOME_FAILED = 1
 EXIT_BAD_INPUT = 2
@@ -70,7 +70,7 @@ def class_list(classes: str | None) -> list[str] | None:
 
 def check_output(path: Path, *suffixes: str) -> None:
     """Fail before the work if `path` cannot be written, or has none of the `suffixes`."""
-    from pliant.storage import check_writable
+    from pliant.io.storage import check_writable
 
     if suffixes and path.suffix.lower() not in suffixes:
         raise OptionError(f"{path}: the name must end in {' or '.join(suffixes)}")
@@ -86,7 +86,7 @@ def workers(jobs: int | None, scheduler: str | None) -> Iterator["Jobs"]:
     if jobs is not None:
         raise OptionError("give --jobs or --scheduler, not both: a cluster's workers have their own threads")
     try:
-        from pliant.cluster import connect
+        from pliant.execution.cluster import connect
     except ImportError as error:
         raise OptionError("--scheduler needs Dask: install pliant with its `cluster` extra") from error
     # Dask logs tracebacks of the same failures that reach us as exceptions.

@@ -40,7 +40,7 @@ def check_picture(path: Path, inputs: Iterable[Path | None]) -> None:
 
 
 def save_picture(picture: "Image", path: Path) -> None:
-    from pliant.storage import atomic
+    from pliant.io.storage import atomic
 
     with atomic(path) as draft:
         picture.save(draft, "PNG" if path.suffix.lower() == ".png" else "JPEG")

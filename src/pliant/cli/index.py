@@ -27,8 +27,8 @@ def index(
     as_json: common.JsonOption = False,
 ) -> None:
     """Describe a gallery once, for `pliant search`."""
-    from pliant.images import is_image_name
-    from pliant.storage import check_replaceable
+    from pliant.io.images import is_image_name
+    from pliant.io.storage import check_replaceable
 
     common.check_output(output)
     if is_image_name(output.name) or output.resolve() == data.resolve():

@@ -26,8 +26,8 @@ def inspect(
     (common.show_json if as_json else show_model)(describe(detector))
     if output is None:
         return
+    from pliant.io.storage import atomic
     from pliant.report.model_page import template_sheet, write_model_page
-    from pliant.storage import atomic
 
     if output.suffix.lower() == ".png":
         with atomic(output) as draft:

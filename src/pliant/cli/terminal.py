@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from pliant.progress import Progress
+from pliant.execution.progress import Progress
 
 SECONDS_BETWEEN_LINES = 5.0
 _CONTROLS = {code: repr(chr(code))[1:-1] for code in (*range(32), *range(127, 160))}

@@ -69,8 +69,8 @@ def train(
 
     If it is interrupted, run the same command again: it goes on from its last finished stage.
     """
+    from pliant.io.storage import check_replaceable
     from pliant.report.summary import describe
-    from pliant.storage import check_replaceable
 
     started = time.monotonic()
     common.check_output(output)

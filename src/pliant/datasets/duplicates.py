@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from pliant.arrays import Array, Pixels
 from pliant.errors import ImageError
+from pliant.numerics.arrays import Array, Pixels
 
 _SIDE = 24
 # The most that any cell of two thumbnails may differ, in grey levels. Resizing and JPEG change up to 19,

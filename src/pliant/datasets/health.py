@@ -10,17 +10,17 @@ from pathlib import Path
 
 import numpy as np
 
-from pliant.arrays import Array, Pixels
-from pliant.boxes import sides, sizes
 from pliant.datasets.dataset import Dataset, Problem
 from pliant.datasets.duplicates import COPY_TOLERANCE, content_digest, fingerprint, group_near_duplicates
 from pliant.datasets.loading import read_dataset
 from pliant.datasets.sample import Sample
 from pliant.datasets.splits import standard_name
 from pliant.errors import ImageError
-from pliant.images import image_size, read_reduced
-from pliant.parallel import map_work
-from pliant.progress import Progress, tracked
+from pliant.execution.parallel import map_work
+from pliant.execution.progress import Progress, tracked
+from pliant.io.images import image_size, read_reduced
+from pliant.numerics.arrays import Array, Pixels
+from pliant.numerics.boxes import sides, sizes
 
 _SMALLEST_DECODED = 128  # Pixels on the short side that a fingerprint needs.
 

@@ -15,7 +15,7 @@ from pliant.datasets.sample import Sample
 from pliant.datasets.splits import is_split_word, resolve_split, split_in, standard_name, training_splits
 from pliant.datasets.survey import Survey
 from pliant.errors import DatasetError, ImageError
-from pliant.images import find_images, image_header
+from pliant.io.images import find_images, image_header
 
 log = logging.getLogger("pliant")
 

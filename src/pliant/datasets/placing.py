@@ -9,7 +9,7 @@ import numpy as np
 
 from pliant.datasets.records import Corners, Record
 from pliant.datasets.sample import DEFAULT_LABEL, Sample
-from pliant.images import upright_boxes
+from pliant.io.images import upright_boxes
 
 Size = tuple[float, float]
 _SLACK = 2  # Pixels by which tools round sizes and overshoot edges.

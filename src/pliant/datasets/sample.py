@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pliant.arrays import Array
 from pliant.errors import DatasetError
+from pliant.numerics.arrays import Array
 
 DEFAULT_LABEL = "object"
 

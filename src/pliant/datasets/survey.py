@@ -9,7 +9,7 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from pliant.datasets.splits import folder_split, is_split_word, standard_name
-from pliant.images import is_image_name, walk_files
+from pliant.io.images import is_image_name, walk_files
 
 IMAGE_FOLDERS = ("images", "jpegimages", "img", "imgs", "image", "photos")
 _LABEL_FOLDERS = ("labels", "annotations")

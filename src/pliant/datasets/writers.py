@@ -8,11 +8,11 @@ from xml.etree import ElementTree
 
 import numpy as np
 
-from pliant.arrays import Array
-from pliant.boxes import centres, sides
 from pliant.datasets.files import BadFile, read_lines
 from pliant.datasets.yolo import is_name_file, read_config
-from pliant.storage import PathLike, atomic
+from pliant.io.storage import PathLike, atomic
+from pliant.numerics.arrays import Array
+from pliant.numerics.boxes import centres, sides
 
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff]")
 

@@ -11,7 +11,7 @@ from pliant.datasets.files import BadFile, OtherFile, read_lines, read_text, rea
 from pliant.datasets.records import Corners, Reading, Record, from_centre, from_points, number
 from pliant.datasets.splits import split_in
 from pliant.datasets.survey import Survey, surroundings
-from pliant.images import find_images
+from pliant.io.images import find_images
 
 # YOLO takes an image without a label file for background. Past this share, the folder is half labelled.
 MOST_MISSING = 0.1

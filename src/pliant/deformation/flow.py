@@ -6,8 +6,8 @@ of the template w onto the same four places. Either way the score is wᵀ D x.
 
 import numpy as np
 
-from pliant.arrays import Array
-from pliant.kernels import kernel
+from pliant.numerics.arrays import Array
+from pliant.numerics.kernels import kernel
 
 
 def bilinear_taps(flow: Array, shape: tuple[int, ...]) -> tuple[Array, Array]:

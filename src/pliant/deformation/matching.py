@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pliant.arrays import Array
+from pliant.numerics.arrays import Array
 
 
 def move_products(template: Array, examples: Array, reach: int = 2) -> Array:

@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from pliant.arrays import Array
 from pliant.deformation.dictionary import Basis
-from pliant.storage import PathLike, load_archive, save_archive
+from pliant.io.storage import PathLike, load_archive, save_archive
+from pliant.numerics.arrays import Array
 
 COMMON_FILE = Path(__file__).with_name("common.basis")
 _GRID = (16, 16)

@@ -7,10 +7,10 @@ from pliant.batch import detect_batch
 from pliant.demo.scenes import write_scenes
 from pliant.errors import StorageError
 from pliant.evaluation import Evaluation, evaluate
-from pliant.progress import Progress
+from pliant.execution.progress import Progress
+from pliant.io.storage import PathLike, atomic
 from pliant.report.evaluation_page import write_report
 from pliant.report.model_page import template_sheet, write_model_page
-from pliant.storage import PathLike, atomic
 
 TRAINING_SCENES, TEST_SCENES, DRAWN_SCENES = 60, 40, 12
 CONTENTS = {

@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw
 
-from pliant.arrays import Array, Pixels
-from pliant.boxes import intersections
 from pliant.datasets import Dataset, Sample
 from pliant.datasets.writers import write_voc
-from pliant.storage import PathLike, atomic
+from pliant.io.storage import PathLike, atomic
+from pliant.numerics.arrays import Array, Pixels
+from pliant.numerics.boxes import intersections
 
 LABEL = "fish"
 WIDTH, HEIGHT = 320, 240

@@ -5,10 +5,10 @@ from functools import cached_property
 
 import numpy as np
 
-from pliant import boxes
-from pliant.arrays import Array
 from pliant.detection.correlation import Filters, Windows
 from pliant.features import Features
+from pliant.numerics import boxes
+from pliant.numerics.arrays import Array
 
 _MIRRORED_EDGES, _MIRRORED_SIGNS = [2, 1, 0, 3], np.array([-1, 1, -1, 1], np.float32)
 _RIDGE = 1.0

@@ -4,13 +4,13 @@ import math
 from dataclasses import asdict, dataclass, fields
 from typing import Any
 
-from pliant.arrays import Array
 from pliant.detection.box_regression import BoxRegressor
 from pliant.detection.corrections import Correction
 from pliant.detection.models import Component, Rigid, restore_component
 from pliant.detection.pyramid import Footprint
 from pliant.detection.sizes import Range
 from pliant.features import Features
+from pliant.numerics.arrays import Array
 
 
 @dataclass(frozen=True)

@@ -6,11 +6,11 @@ for as long as the score rises.
 
 import numpy as np
 
-from pliant.arrays import Array
 from pliant.deformation.flow import fill_taps
 from pliant.detection.correlation import Windows
 from pliant.detection.models import Dictionary
-from pliant.kernels import kernel
+from pliant.numerics.arrays import Array
+from pliant.numerics.kernels import kernel
 
 _STEPS, _WINDOWS_AT_ONCE = 4, 64
 _STEP_IN_DEVIATIONS = 0.5

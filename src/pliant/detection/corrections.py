@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pliant.arrays import Array
 from pliant.detection.box_regression import mirror_shifts
 from pliant.detection.models import Parts
+from pliant.numerics.arrays import Array
 
 _SECOND_OCTAVE = 15.99
 

@@ -16,11 +16,11 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from pliant import simd
-from pliant.arrays import Array
 from pliant.features.rounding import Rounding
-from pliant.kernels import kernel
-from pliant.simd import LANES
+from pliant.numerics import simd
+from pliant.numerics.arrays import Array
+from pliant.numerics.kernels import kernel
+from pliant.numerics.simd import LANES
 
 # Windows × filters whose sums stay in registers together: 32 with AVX-512, else 16.
 _SINGLE, _PAIR, _WIDE = (8, 1), (8 if LANES == 16 else 4, 2), (4 if LANES == 16 else 2, 5)

@@ -4,7 +4,7 @@ from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
-from pliant.arrays import Array
+from pliant.numerics.arrays import Array
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,8 +10,6 @@ from typing import Any
 
 import numpy as np
 
-from pliant import boxes
-from pliant.arrays import Array
 from pliant.detection.class_model import ClassModel
 from pliant.detection.detections import Detections
 from pliant.detection.scanning import Search, Settings
@@ -21,8 +19,10 @@ from pliant.detection.view import View, angles_within
 from pliant.detection.voc_release5 import read_voc_release5
 from pliant.errors import OptionError
 from pliant.features import Features, get_features, restore_features
-from pliant.images import ImageLike
-from pliant.storage import PathLike, load_archive, save_archive
+from pliant.io.images import ImageLike
+from pliant.io.storage import PathLike, load_archive, save_archive
+from pliant.numerics import boxes
+from pliant.numerics.arrays import Array
 
 FORMAT_VERSION = 1
 MAX_LEVELS_PER_OCTAVE = 40

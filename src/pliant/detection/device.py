@@ -16,7 +16,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pliant.arrays import Array
 from pliant.detection.class_model import ClassModel
 from pliant.detection.locating import Scored, templates_of
 from pliant.detection.models import Rigid
@@ -25,6 +24,7 @@ from pliant.detection.pyramid import Footprint, Pyramid, Shape
 from pliant.detection.scanning import ALWAYS_KEPT, LOWEST_SCORE, Search, Settings, gate_floor
 from pliant.detection.view import View
 from pliant.features.backbones.devices import CPU, torch_device
+from pliant.numerics.arrays import Array
 
 _VALUES_AT_ONCE = {"cpu": 4 << 20, "cuda": 128 << 20}
 _thread = threading.local()

@@ -3,8 +3,8 @@
 import numpy as np
 from numba.extending import register_jitable
 
-from pliant.arrays import Array
-from pliant.kernels import kernel
+from pliant.numerics.arrays import Array
+from pliant.numerics.kernels import kernel
 
 # The rows and columns from `first` to `end` of a level, which lie from `start` to `stop` in the flat array.
 # Of them, `shape` are inside the view, where they tile `box`.

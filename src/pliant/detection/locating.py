@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pliant import boxes
-from pliant.arrays import Array
 from pliant.detection.box_regression import shifted, slant
 from pliant.detection.class_model import ClassModel
 from pliant.detection.pyramid import Pyramid
+from pliant.numerics import boxes
+from pliant.numerics.arrays import Array
 
 CANDIDATE = np.dtype(
     [

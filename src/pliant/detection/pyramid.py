@@ -12,14 +12,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pliant import boxes
-from pliant.arrays import Array
 from pliant.detection.correlation import Windows, flat_cells
 from pliant.detection.layout import cells_along, lay_out, pad_into
 from pliant.detection.view import View
 from pliant.errors import ImageError
-from pliant.kernels import kernel
-from pliant.parallel import map_work, thread_count
+from pliant.execution.parallel import map_work, thread_count
+from pliant.numerics import boxes
+from pliant.numerics.arrays import Array
+from pliant.numerics.kernels import kernel
 
 Shape = tuple[int, int]
 MAX_PLACES_A_LEVEL = 25_000_000

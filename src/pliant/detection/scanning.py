@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pliant.arrays import Array
 from pliant.detection import spectral
 from pliant.detection.class_model import ClassModel
 from pliant.detection.continuous import continuous_gains
@@ -18,8 +17,9 @@ from pliant.detection.models.alternatives import Alternatives
 from pliant.detection.pyramid import Footprint, Pyramid, Tile, cell_sizes, pieces
 from pliant.detection.sizes import Range, SizeRange, wanted_sizes
 from pliant.detection.view import View
-from pliant.kernels import kernel
-from pliant.parallel import map_work
+from pliant.execution.parallel import map_work
+from pliant.numerics.arrays import Array
+from pliant.numerics.kernels import kernel
 
 # Candidates are the windows above this raw score and, for each component, its few best in any case.
 LOWEST_SCORE = -1.05

@@ -11,13 +11,13 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from pliant.arrays import Array
-from pliant.blas import one_blas_thread
 from pliant.detection.class_model import ClassModel
 from pliant.detection.correlation import Windows
 from pliant.detection.models.alternatives import Alternatives
 from pliant.detection.pyramid import Pyramid
-from pliant.kernels import kernel
+from pliant.numerics.arrays import Array
+from pliant.numerics.blas import one_blas_thread
+from pliant.numerics.kernels import kernel
 
 _SIDE = 32
 _HALF = _SIDE // 2 + 1

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from pliant import boxes
-from pliant.arrays import Array
-from pliant.kernels import kernel
+from pliant.numerics import boxes
+from pliant.numerics.arrays import Array
+from pliant.numerics.kernels import kernel
 
 _SAME_OBJECT, _DOUBLED = 0.5, 0.7
 # A flat area has hundreds of equal windows, which must not add up to an object.

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from pliant import boxes
-from pliant.arrays import Array, Pixels
 from pliant.errors import OptionError
 from pliant.features import Features
 from pliant.features.resampling import Box
-from pliant.images import ImageLike, image_size, read_reduced
+from pliant.io.images import ImageLike, image_size, read_reduced
+from pliant.numerics import boxes
+from pliant.numerics.arrays import Array, Pixels
 
 _ANGLE_STEP = 15
 # Smaller files are decoded whole, so that a file and its pixels give exactly the same detections.

@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from pliant.arrays import Array
 from pliant.detection.class_model import ClassModel
 from pliant.detection.corrections import Correction
 from pliant.detection.models import Parts, Rigid
 from pliant.detection.models.parts import MAX_PARTS
 from pliant.errors import StorageError
 from pliant.features import Features
-from pliant.storage import PathLike
+from pliant.io.storage import PathLike
+from pliant.numerics.arrays import Array
 
 _GATE_DEVIATIONS = 1.5
 

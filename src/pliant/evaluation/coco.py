@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from pliant.arrays import Array
-from pliant.boxes import sides
+from pliant.numerics.arrays import Array
+from pliant.numerics.boxes import sides
 
 MAX_DETECTIONS = 100
 

@@ -16,8 +16,8 @@ from pliant.evaluation import voc
 from pliant.evaluation.coco import coco_precisions
 from pliant.evaluation.judging import Judgement, Verdicts, judge, most_confident, worst_misses
 from pliant.evaluation.results import PROTOCOLS, ClassScore, Curve, Evaluation, mean_of_known
-from pliant.parallel import Jobs, map_work
-from pliant.progress import Progress, tracked
+from pliant.execution.parallel import Jobs, map_work
+from pliant.execution.progress import Progress, tracked
 
 log = logging.getLogger("pliant")
 

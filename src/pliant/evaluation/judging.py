@@ -4,13 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pliant.arrays import Array
-from pliant.boxes import iou, sizes
 from pliant.datasets import Sample
 from pliant.detection.detections import Detections
 from pliant.evaluation import voc
 from pliant.evaluation.coco import MAX_DETECTIONS
 from pliant.evaluation.results import Mistake
+from pliant.numerics.arrays import Array
+from pliant.numerics.boxes import iou, sizes
 
 MISTAKES_KEPT = 24
 _MISTAKES_AN_IMAGE = 3  # so that one half-labelled image does not fill the list

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from pliant.arrays import Array
+from pliant.numerics.arrays import Array
 
 PROTOCOLS = {
     "voc12": "VOC 2012 AP: area under the curve at IoU 0.5",

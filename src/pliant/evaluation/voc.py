@@ -6,9 +6,9 @@ the best detection of that truth, false if a better one came first, and dropped 
 
 import numpy as np
 
-from pliant.arrays import Array
-from pliant.boxes import coverage, iou
 from pliant.errors import OptionError
+from pliant.numerics.arrays import Array
+from pliant.numerics.boxes import coverage, iou
 
 HIT, FALSE, DROPPED = 1, 0, -1
 MIN_OVERLAP = 0.5

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from typing import Any, Protocol
 
-from pliant.arrays import Array, Pixels
 from pliant.features.resampling import Box
 from pliant.features.rounding import Rounding
 from pliant.features.whitening import Whitening
-from pliant.images import ImageLike
+from pliant.io.images import ImageLike
+from pliant.numerics.arrays import Array, Pixels
 
 
 class Features(Protocol):

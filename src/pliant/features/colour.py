@@ -7,13 +7,13 @@ other side, so that a linear template can ask for "red or green, but not grey".
 
 import numpy as np
 
-from pliant.arrays import Array, Pixels
 from pliant.features.glyphs import GLYPH_SIZE
 from pliant.features.gradients import CHANNELS, HIGHEST
 from pliant.features.hog import Hog
 from pliant.features.resampling import Octaves, cut_box
 from pliant.features.rounding import Rounding
-from pliant.kernels import kernel
+from pliant.numerics.arrays import Array, Pixels
+from pliant.numerics.kernels import kernel
 
 _WEIGHT = np.float32(1.5)  # beside the gradient channels
 _STRONGEST = np.float32(0.75)  # so that a vivid colour cannot outweigh all shape

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pliant.arrays import Array, Pixels
+from pliant.numerics.arrays import Array, Pixels
 
 GLYPH_SIZE = 20
 

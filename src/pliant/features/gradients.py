@@ -10,9 +10,9 @@ import math
 
 import numpy as np
 
-from pliant import simd
-from pliant.arrays import Array
-from pliant.kernels import kernel
+from pliant.numerics import simd
+from pliant.numerics.arrays import Array
+from pliant.numerics.kernels import kernel
 
 DIRECTIONS = 18
 CHANNELS = 32

@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from pliant.arrays import Array, Pixels
 from pliant.errors import OptionError
 from pliant.features.glyphs import draw_glyphs
 from pliant.features.gradients import CHANNELS, HIGHEST, gradient_histograms
 from pliant.features.resampling import Box, Octaves, cut_box, pack
 from pliant.features.rounding import Rounding
 from pliant.features.whitening import Whitening, shipped_whitening
-from pliant.images import ImageLike, read_image
-from pliant.kernels import kernel
+from pliant.io.images import ImageLike, read_image
+from pliant.numerics.arrays import Array, Pixels
+from pliant.numerics.kernels import kernel
 
 _MIRRORED = [*((9 - np.arange(18)) % 18), *(18 + -np.arange(9) % 9), 29, 30, 27, 28, 31]
 

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pliant.arrays import Array, Pixels
-from pliant.kernels import kernel
+from pliant.numerics.arrays import Array, Pixels
+from pliant.numerics.kernels import kernel
 
 Box = tuple[float, float, float, float]
 

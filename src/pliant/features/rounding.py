@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from pliant.arrays import Array
-from pliant.kernels import kernel
+from pliant.numerics.arrays import Array
+from pliant.numerics.kernels import kernel
 
 # Seven bits, because AVX2 adds two products of a code and a weight in 16.
 _LARGEST = 127

@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from pliant.arrays import Array
-from pliant.storage import load_archive
+from pliant.io.storage import load_archive
+from pliant.numerics.arrays import Array
 
 STATISTICS_FILE = Path(__file__).with_name("background.statistics")
 _RIDGE = 0.01

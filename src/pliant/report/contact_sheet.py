@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from PIL import Image, ImageDraw
 
-from pliant.boxes import clip, sides
 from pliant.errors import ImageError
-from pliant.images import ImageLike, image_size, read_reduced
+from pliant.io.images import ImageLike, image_size, read_reduced
+from pliant.numerics.boxes import clip, sides
 from pliant.report.drawing import font
 from pliant.retrieval.index import Match
 

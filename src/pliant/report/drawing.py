@@ -8,9 +8,9 @@ from pathlib import Path
 
 from PIL import Image, ImageDraw, ImageFont
 
-from pliant.arrays import Array
 from pliant.detection.detections import Detections
-from pliant.images import ImageLike, read_image
+from pliant.io.images import ImageLike, read_image
+from pliant.numerics.arrays import Array
 
 # Bright enough to carry black text.
 PALETTE = (

@@ -3,15 +3,15 @@
 import numpy as np
 from PIL import Image
 
-from pliant.arrays import Array
-from pliant.boxes import around, centres, clip, sides
 from pliant.errors import ImageError
 from pliant.evaluation.results import PROTOCOLS, Curve, Evaluation, Mistake
-from pliant.images import read_reduced
-from pliant.parallel import map_work
+from pliant.execution.parallel import map_work
+from pliant.io.images import read_reduced
+from pliant.io.storage import PathLike
+from pliant.numerics.arrays import Array
+from pliant.numerics.boxes import around, centres, clip, sides
 from pliant.report.drawing import draw_box
 from pliant.report.html import data_url, write_page
-from pliant.storage import PathLike
 
 COLOURS = {"false": "#ff6b6b", "miss": "#ffb000", "label": "#3ddc84"}
 _THUMBNAIL = np.array([400, 300])

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pliant.arrays import Array
+from pliant.numerics.arrays import Array
 
 
 def colour_flow(flow: Array, limit: float | None = None) -> Array:

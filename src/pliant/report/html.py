@@ -8,7 +8,7 @@ import jinja2
 from PIL import Image
 
 from pliant.evaluation.results import percent
-from pliant.storage import PathLike, atomic
+from pliant.io.storage import PathLike, atomic
 
 
 def write_page(path: PathLike, template: str, **values: Any) -> None:

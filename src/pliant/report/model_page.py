@@ -5,14 +5,14 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageDraw
 
-from pliant.arrays import Array
 from pliant.detection.detector import Detector
 from pliant.detection.models import Component, Dictionary, Parts, Unshared
+from pliant.io.storage import PathLike
+from pliant.numerics.arrays import Array
 from pliant.report.drawing import font
 from pliant.report.flow_colours import colour_flow
 from pliant.report.html import data_url, write_page
 from pliant.report.summary import ESTIMATE_NOTE, class_table, describe, headline
-from pliant.storage import PathLike
 
 _BASIS_CELLS = 1.5  # a basis has no size of its own; it is shown with this longest move
 _PART_OUTLINE = "#f0b429"

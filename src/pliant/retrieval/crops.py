@@ -10,14 +10,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pliant.alignment.grids import checked_box
-from pliant.arrays import Array
-from pliant.boxes import sides
 from pliant.errors import ImageError, OptionError, PliantError
+from pliant.execution.parallel import Jobs, map_work
+from pliant.execution.progress import Progress, tracked
 from pliant.features import Features
-from pliant.images import ImageLike, image_size, read_reduced
-from pliant.parallel import Jobs, map_work
-from pliant.progress import Progress, tracked
-from pliant.storage import PathLike
+from pliant.io.images import ImageLike, image_size, read_reduced
+from pliant.io.storage import PathLike
+from pliant.numerics.arrays import Array
+from pliant.numerics.boxes import sides
 
 Descriptors = dict[str, Array]
 """Named arrays that describe one crop, or with a leading axis, several."""

@@ -3,12 +3,12 @@
 from collections.abc import Iterable
 
 from pliant.alignment.solvers import check_choice
-from pliant.arrays import Array
 from pliant.errors import OptionError
+from pliant.execution.parallel import Jobs, thread_count
+from pliant.execution.progress import Progress
 from pliant.features import Features, get_features
-from pliant.images import ImageLike
-from pliant.parallel import Jobs, thread_count
-from pliant.progress import Progress
+from pliant.io.images import ImageLike
+from pliant.numerics.arrays import Array
 from pliant.retrieval.crops import Boxes, describe_crops, listed
 from pliant.retrieval.exemplar import ExemplarDistance
 from pliant.retrieval.pose import PoseDistance

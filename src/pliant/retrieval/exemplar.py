@@ -10,16 +10,16 @@ from typing import Any
 
 import numpy as np
 
-from pliant import boxes
 from pliant.alignment.grids import inner
-from pliant.arrays import Array
+from pliant.execution.parallel import Jobs, map_work
+from pliant.execution.progress import Progress, tracked
 from pliant.features import Features
-from pliant.parallel import Jobs, map_work
-from pliant.progress import Progress, tracked
+from pliant.numerics import boxes
+from pliant.numerics.arrays import Array
+from pliant.numerics.svm import solve_svm
 from pliant.retrieval.crops import Descriptors, compare_all
 from pliant.retrieval.pairs import products
 from pliant.retrieval.poster import REACH, hog_cells, shifted
-from pliant.svm import solve_svm
 
 # Shifts and sizes, in sides of the box: its quarters and four neighbours, each at an IoU of 0.25.
 _MISSES = np.array(

@@ -12,14 +12,14 @@ from pliant.datasets import Dataset, load_dataset
 from pliant.datasets.formats import read_folder
 from pliant.datasets.survey import survey_folder
 from pliant.errors import DatasetError, OptionError, PliantError
+from pliant.execution.parallel import Jobs, thread_count
+from pliant.execution.progress import Progress
 from pliant.features import Features, get_features
-from pliant.images import ImageLike, find_images, is_image_name
-from pliant.parallel import Jobs, thread_count
-from pliant.progress import Progress
+from pliant.io.images import ImageLike, find_images, is_image_name
+from pliant.io.storage import PathLike
 from pliant.retrieval.crops import Boxes, describe_crops, is_path, listed
 from pliant.retrieval.index import Index
 from pliant.retrieval.pose import PoseDistance
-from pliant.storage import PathLike
 
 log = logging.getLogger("pliant")
 MAX_INDEX_CROPS = 400_000

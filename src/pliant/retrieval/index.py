@@ -10,16 +10,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pliant.arrays import Array
-from pliant.boxes import sides
 from pliant.errors import OptionError
+from pliant.execution.parallel import Jobs, map_work, thread_count
 from pliant.features import restore_features
 from pliant.features.whitening import Whitening
-from pliant.images import ImageLike
-from pliant.parallel import Jobs, map_work, thread_count
+from pliant.io.images import ImageLike
+from pliant.io.storage import PathLike, load_archive, save_archive
+from pliant.numerics.arrays import Array
+from pliant.numerics.boxes import sides
 from pliant.retrieval.crops import Descriptors, describe_crops, take
 from pliant.retrieval.pose import PoseDistance, Settings
-from pliant.storage import PathLike, load_archive, save_archive
 
 FORMAT_VERSION = 1
 SHORTLIST = 400

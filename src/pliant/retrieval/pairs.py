@@ -6,8 +6,8 @@ import numpy as np
 
 from pliant.alignment.costs import add_guide, as_planes, fill_costs
 from pliant.alignment.solvers.messages import REWEIGHTED, propagate, stride_of
-from pliant.arrays import Array
-from pliant.kernels import kernel
+from pliant.numerics.arrays import Array
+from pliant.numerics.kernels import kernel
 
 # More sweeps lower the energies, but leave the ranking as it is.
 _SHARES = np.full(2, REWEIGHTED)

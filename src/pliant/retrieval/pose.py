@@ -13,12 +13,12 @@ from typing import Any
 import numpy as np
 
 from pliant.alignment.grids import Grid, inner, to_unit_cells
-from pliant.arrays import Array
-from pliant.boxes import sides
+from pliant.execution.parallel import Jobs
+from pliant.execution.progress import Progress
 from pliant.features import Features
 from pliant.features.whitening import Whitening
-from pliant.parallel import Jobs
-from pliant.progress import Progress
+from pliant.numerics.arrays import Array
+from pliant.numerics.boxes import sides
 from pliant.retrieval.crops import CELLS, Descriptors, compare_all
 from pliant.retrieval.pairs import align_pairs, products
 

@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 
 from pliant.alignment.grids import Grid, inner
-from pliant.arrays import Array
+from pliant.execution.parallel import Jobs
+from pliant.execution.progress import Progress
 from pliant.features import Features
-from pliant.parallel import Jobs
-from pliant.progress import Progress
+from pliant.numerics.arrays import Array
 from pliant.retrieval.crops import CELLS, Descriptors, compare_all
 from pliant.retrieval.pairs import Pairs, align_pairs, aligned_cosines, products
 

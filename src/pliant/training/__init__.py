@@ -8,10 +8,10 @@ from pliant.datasets.given import Data
 from pliant.deformation.shared import COMMON_FILE, SharedBasis
 from pliant.detection.detector import Detector
 from pliant.detection.sizes import SizeRange, check_size_range
+from pliant.execution.parallel import Jobs
+from pliant.execution.progress import Progress
 from pliant.features import Features, get_features
-from pliant.parallel import Jobs
-from pliant.progress import Progress
-from pliant.storage import PathLike
+from pliant.io.storage import PathLike
 from pliant.training.calibration import calibrate
 from pliant.training.checkpoint import Checkpoint
 from pliant.training.options import Options

@@ -9,12 +9,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pliant import boxes
-from pliant.arrays import Array
 from pliant.detection.class_model import ClassModel, Estimate
 from pliant.detection.detector import rank_objects
 from pliant.detection.locating import CANDIDATE
 from pliant.evaluation import voc
+from pliant.numerics import boxes
+from pliant.numerics.arrays import Array
 from pliant.training.photos import Album, Photo
 
 HeldOut = dict[int, Array]

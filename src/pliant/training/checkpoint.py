@@ -12,7 +12,7 @@ from pliant.detection.class_model import ClassModel
 from pliant.detection.locating import CANDIDATE
 from pliant.errors import StorageError
 from pliant.features import Features
-from pliant.storage import PathLike, check_writable, load_archive, save_archive
+from pliant.io.storage import PathLike, check_writable, load_archive, save_archive
 from pliant.training.calibration import HeldOut
 from pliant.training.photos import Photo
 

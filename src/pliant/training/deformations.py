@@ -4,13 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from pliant.arrays import Array
 from pliant.deformation.dictionary import Basis, cluster_flows
 from pliant.deformation.flow import warp
 from pliant.deformation.matching import match_blocks, move_products
 from pliant.detection.models import Component, Dictionary, Parts, Rigid, Unshared
 from pliant.detection.models.parts import REACH
 from pliant.detection.pyramid import Footprint
+from pliant.numerics.arrays import Array
 from pliant.training.examples import Examples
 from pliant.training.initialisation import discriminant
 from pliant.training.options import FLOWS, Options

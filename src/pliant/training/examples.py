@@ -6,11 +6,11 @@ from math import prod
 
 import numpy as np
 
-from pliant.arrays import Array
 from pliant.detection.correlation import Windows, flat_cells
 from pliant.detection.models import Component
 from pliant.detection.pyramid import Footprint, Placements, Pyramid
 from pliant.features.rounding import Rounding
+from pliant.numerics.arrays import Array
 
 _DECODED_AT_ONCE, _SCORED_AT_ONCE = 16, 256
 

@@ -10,9 +10,9 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from pliant.arrays import Array
 from pliant.detection.models import Component
-from pliant.svm import Blocks, solve_svm
+from pliant.numerics.arrays import Array
+from pliant.numerics.svm import Blocks, solve_svm
 from pliant.training.examples import Examples
 
 # Rows are centred, so the bias stays small and a feature this large leaves it all but free.

@@ -5,12 +5,12 @@ from functools import partial
 
 import numpy as np
 
-from pliant import boxes
-from pliant.arrays import Array
 from pliant.detection.class_model import ClassModel
 from pliant.detection.models import Rigid
+from pliant.execution.parallel import map_work
 from pliant.features import Features
-from pliant.parallel import map_work
+from pliant.numerics import boxes
+from pliant.numerics.arrays import Array
 from pliant.training.options import Options
 from pliant.training.photos import Album
 from pliant.training.planning import aspect_groups, log_aspects

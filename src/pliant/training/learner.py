@@ -5,12 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from pliant.arrays import Array
 from pliant.detection.box_regression import BoxRegressor
 from pliant.detection.class_model import ClassModel
 from pliant.detection.models import Rigid
 from pliant.detection.pyramid import Footprint
 from pliant.errors import DatasetError
+from pliant.numerics.arrays import Array
 from pliant.training.examples import Examples
 from pliant.training.fitting import Problem, fit
 from pliant.training.options import Options

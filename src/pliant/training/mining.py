@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pliant import boxes
-from pliant.arrays import Array
 from pliant.detection.class_model import ClassModel
 from pliant.detection.scanning import LOWEST_SCORE, Search, Settings, scan
+from pliant.numerics import boxes
+from pliant.numerics.arrays import Array
 from pliant.training.examples import Examples
 from pliant.training.photos import Album, Photo
 from pliant.training.stock import STOCK_SCENES

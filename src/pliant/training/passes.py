@@ -11,15 +11,15 @@ from typing import TypeVar
 
 import numpy as np
 
-from pliant import boxes
-from pliant.arrays import Array
 from pliant.detection.class_model import ClassModel
 from pliant.detection.detector import find_objects
 from pliant.detection.models import Dictionary
 from pliant.detection.pyramid import Footprint
 from pliant.detection.scanning import Settings
-from pliant.parallel import map_work
-from pliant.progress import Progress, tracked
+from pliant.execution.parallel import map_work
+from pliant.execution.progress import Progress, tracked
+from pliant.numerics import boxes
+from pliant.numerics.arrays import Array
 from pliant.training import mining
 from pliant.training.calibration import Folds, HeldOut
 from pliant.training.deformations import grow, grown_footprint, relearn

@@ -8,16 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from pliant import boxes
-from pliant.arrays import Array
 from pliant.datasets import Sample
 from pliant.datasets.duplicates import content_digest, fingerprint, group_near_duplicates
 from pliant.detection.view import View
 from pliant.errors import DatasetError, ImageError
+from pliant.execution.parallel import Jobs, map_work
+from pliant.execution.progress import Progress, tracked
 from pliant.features import Features
-from pliant.images import is_drawing, read_reduced
-from pliant.parallel import Jobs, map_work
-from pliant.progress import Progress, tracked
+from pliant.io.images import is_drawing, read_reduced
+from pliant.numerics import boxes
+from pliant.numerics.arrays import Array
 from pliant.training.stock import STOCK_SIZE, stock_scene
 
 log = logging.getLogger("pliant")

@@ -6,13 +6,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pliant import boxes
-from pliant.arrays import Array
 from pliant.detection.class_model import ClassModel
 from pliant.detection.models import Rigid
 from pliant.detection.sizes import SMALLEST_SIZE, wanted_sizes
 from pliant.errors import DatasetError
 from pliant.features import Features
+from pliant.numerics import boxes
+from pliant.numerics.arrays import Array
 from pliant.training.options import FLOWS, Options
 from pliant.training.photos import Photo
 

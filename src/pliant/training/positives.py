@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pliant import boxes
-from pliant.arrays import Array
 from pliant.detection.box_regression import edge_shifts
 from pliant.detection.class_model import ClassModel
 from pliant.detection.pyramid import Footprint, Pyramid, Tile, cell_sizes, whole_level
 from pliant.detection.view import View
+from pliant.numerics import boxes
+from pliant.numerics.arrays import Array
 from pliant.training.examples import Examples
 from pliant.training.photos import Photo
 

@@ -6,16 +6,16 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from functools import partial
 
-from pliant.arrays import Array
-from pliant.blas import one_blas_thread
 from pliant.datasets.given import Data, as_dataset
 from pliant.deformation.shared import SharedBasis
 from pliant.detection.class_model import ClassModel
 from pliant.detection.detector import choose_classes, finest_cell
 from pliant.errors import DatasetError
+from pliant.execution.parallel import Jobs, is_cluster, map_work, thread_count
+from pliant.execution.progress import Progress, tracked
 from pliant.features import Features
-from pliant.parallel import Jobs, is_cluster, map_work, thread_count
-from pliant.progress import Progress, tracked
+from pliant.numerics.arrays import Array
+from pliant.numerics.blas import one_blas_thread
 from pliant.training.calibration import Folds
 from pliant.training.checkpoint import Checkpoint, Trained, stage_key
 from pliant.training.deformations import estimate_flows, grown_footprint

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from pliant.detection.class_model import ClassModel
-from pliant.progress import Progress, tracked
+from pliant.execution.progress import Progress, tracked
 from pliant.training.calibration import Folds
 from pliant.training.checkpoint import Trained
 from pliant.training.initialisation import initialise

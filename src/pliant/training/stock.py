@@ -9,7 +9,7 @@ from functools import cache
 import numpy as np
 from PIL import Image, ImageDraw, ImageFilter
 
-from pliant.arrays import Pixels
+from pliant.numerics.arrays import Pixels
 
 STOCK_SCENES = 18
 STOCK_SIZE = 256, 192

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pliant.alignment.solvers import messages, moves
-from pliant.arrays import Array
 from pliant.errors import OptionError
+from pliant.numerics.arrays import Array
 
 __all__ = ["DEFAULT_SOLVER", "SOLVERS", "Solution", "minimise_flow", "roughness", "solve_flow"]
 

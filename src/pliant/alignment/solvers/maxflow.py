@@ -7,8 +7,8 @@ if negative.
 
 import numpy as np
 
-from pliant.arrays import Array
-from pliant.kernels import kernel
+from pliant.numerics.arrays import Array
+from pliant.numerics.kernels import kernel
 
 SOURCE, FREE, SINK = 1, 0, -1
 _ROOT, _ORPHAN = -1, -2  # in place of the arc that leads to a node's parent

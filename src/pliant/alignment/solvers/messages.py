@@ -11,9 +11,9 @@ finite values that are never chosen.
 
 import numpy as np
 
-from pliant.arrays import Array
-from pliant.kernels import kernel
-from pliant.simd import LANES, load, minimum, store
+from pliant.numerics.arrays import Array
+from pliant.numerics.kernels import kernel
+from pliant.numerics.simd import LANES, load, minimum, store
 
 REWEIGHTED, PLAIN = 0.5, 1.0
 """The share of a belief that goes into each message, in TRW-S and in belief propagation."""

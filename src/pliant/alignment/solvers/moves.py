@@ -8,8 +8,8 @@ import numpy as np
 
 from pliant.alignment.solvers.maxflow import SOURCE, link_arcs, max_flow
 from pliant.alignment.solvers.qpbo import minimise_binary
-from pliant.arrays import Array
-from pliant.kernels import kernel
+from pliant.numerics.arrays import Array
+from pliant.numerics.kernels import kernel
 
 _MAX_SWEEPS = 50  # a guard against rounding making two equal flows alternate
 

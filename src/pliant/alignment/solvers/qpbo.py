@@ -8,8 +8,8 @@ gets a negated twin, which makes every term submodular; a node is decided where 
 import numpy as np
 
 from pliant.alignment.solvers.maxflow import SOURCE, link_arcs, max_flow
-from pliant.arrays import Array
-from pliant.kernels import kernel
+from pliant.numerics.arrays import Array
+from pliant.numerics.kernels import kernel
 
 UNDECIDED = -1
 _ROUNDING = 1e-12

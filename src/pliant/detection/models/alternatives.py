@@ -11,12 +11,12 @@ from typing import Self
 
 import numpy as np
 
-from pliant.arrays import Array
 from pliant.deformation.flow import bilinear_taps, gather_cells, spread
 from pliant.detection.correlation import Filters
 from pliant.detection.models.base import CHOICE_BIAS_SCALE, Component
 from pliant.detection.pyramid import Footprint, Placements
-from pliant.kernels import kernel
+from pliant.numerics.arrays import Array
+from pliant.numerics.kernels import kernel
 
 
 @dataclass(frozen=True, eq=False)

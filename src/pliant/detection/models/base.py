@@ -7,10 +7,10 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from pliant.arrays import Array
 from pliant.detection.correlation import Filters, Windows
 from pliant.detection.pyramid import Footprint, Placements, Shape
 from pliant.features import Features
+from pliant.numerics.arrays import Array
 
 # A weight whose feature is multiplied by s is regularised 1 / s² as strongly.
 CHOICE_BIAS_SCALE = 2.0

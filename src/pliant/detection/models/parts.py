@@ -11,11 +11,11 @@ from typing import Self
 
 import numpy as np
 
-from pliant.arrays import Array
 from pliant.detection.correlation import Filters, Windows
 from pliant.detection.models.base import Component
 from pliant.detection.pyramid import Footprint, Placements
-from pliant.kernels import kernel
+from pliant.numerics.arrays import Array
+from pliant.numerics.kernels import kernel
 
 REACH = 4
 MAX_PARTS = 9  # 81⁹ choices still fit an int64

@@ -5,9 +5,9 @@ from typing import Self
 
 import numpy as np
 
-from pliant.arrays import Array
 from pliant.detection.models.base import Component
 from pliant.detection.pyramid import Footprint, Placements
+from pliant.numerics.arrays import Array
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,9 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pliant.arrays import Array, Pixels
-from pliant.blas import one_blas_thread
 from pliant.errors import ImageError, OptionError
+from pliant.execution.parallel import map_work
 from pliant.features.backbones.cache import MemoryCache
 from pliant.features.backbones.devices import CPU, require
 from pliant.features.backbones.levels import Layout, Levels
@@ -17,8 +16,9 @@ from pliant.features.backbones.projection import ChannelWhitening, Projection
 from pliant.features.backbones.weights import HUB_NAMES, Weights
 from pliant.features.resampling import Box
 from pliant.features.rounding import Rounding
-from pliant.images import ImageLike, read_image
-from pliant.parallel import map_work
+from pliant.io.images import ImageLike, read_image
+from pliant.numerics.arrays import Array, Pixels
+from pliant.numerics.blas import one_blas_thread
 
 if TYPE_CHECKING:
     from pliant.features.backbones.networks import Network

@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable, Hashable, Iterable
 from concurrent.futures import Future
 
-from pliant.arrays import Array
+from pliant.numerics.arrays import Array
 
 # Few sizes, because a GPU's run is recorded for each.
 _SIZES = (8, 4, 2, 1)

@@ -9,9 +9,9 @@ from pathlib import Path
 
 import numpy as np
 
-from pliant.arrays import Array
 from pliant.errors import OptionError, StorageError
-from pliant.storage import load_archive, save_archive
+from pliant.io.storage import load_archive, save_archive
+from pliant.numerics.arrays import Array
 
 log = logging.getLogger("pliant")
 

@@ -17,10 +17,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pliant.arrays import Array, Pixels
 from pliant.features.backbones.cache import MemoryCache
 from pliant.features.resampling import Box, Octaves, _taps
-from pliant.kernels import kernel
+from pliant.numerics.arrays import Array, Pixels
+from pliant.numerics.kernels import kernel
 
 Run = Callable[[Array], Array]
 """From packed pixels to their (rows, columns, channels) cells."""

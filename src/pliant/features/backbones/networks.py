@@ -15,13 +15,13 @@ from torch.backends import cudnn
 from torch.nn import functional
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from pliant.arrays import Array
 from pliant.errors import PliantError, StorageError
 from pliant.features.backbones.batches import Batches
 from pliant.features.backbones.cache import disk_cache
 from pliant.features.backbones.devices import CPU, torch_device
 from pliant.features.backbones.loading import PATCH_TYPES, from_timm, from_transformers
 from pliant.features.backbones.weights import CONFIG, Weights, read_config
+from pliant.numerics.arrays import Array
 
 _CACHE_VERSION = 3
 _MOST_GRAPHS, _RUNS_BEFORE_RECORDING = 64, 4

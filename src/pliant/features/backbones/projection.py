@@ -10,8 +10,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pliant.arrays import Array
 from pliant.features.whitening import Whitening
+from pliant.numerics.arrays import Array
 
 _WHITENING_POWER = 0.25  # 0.5 would give every axis the same variance
 _CANDIDATE_AXES = 1.5

@@ -3,7 +3,7 @@ import pytest
 from scipy.optimize import minimize
 from sklearn.svm import LinearSVC
 
-from pliant.svm import Blocks, solve_svm
+from pliant.numerics.svm import Blocks, solve_svm
 
 
 def test_plain_svm_equals_liblinear(rng):

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from pliant.errors import StorageError
-from pliant.storage import atomic, load_archive, save_archive
+from pliant.io.storage import atomic, load_archive, save_archive
 
 
 def test_a_failed_write_leaves_the_old_file(tmp_path):

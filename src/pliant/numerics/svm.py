@@ -12,8 +12,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pliant.arrays import Array
-from pliant.kernels import kernel
+from pliant.numerics.arrays import Array
+from pliant.numerics.kernels import kernel
 
 
 @dataclass(frozen=True)

@@ -16,8 +16,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from pliant.arrays import Array
 from pliant.errors import StorageError
+from pliant.numerics.arrays import Array
 
 Built = TypeVar("Built")
 PathLike = str | os.PathLike[str]

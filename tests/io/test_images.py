@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from PIL import Image, ImageFile, ImageOps
 
-from pliant import images
 from pliant.errors import ImageError
-from pliant.images import find_images, image_size, read_image, read_reduced, upright_boxes
+from pliant.io import images
+from pliant.io.images import find_images, image_size, read_image, read_reduced, upright_boxes
 
 ORIENTATIONS = range(1, 9)
 

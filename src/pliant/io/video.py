@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pliant.arrays import Pixels
 from pliant.errors import ImageError, StorageError
-from pliant.images import MAX_PIXELS
-from pliant.storage import PathLike, atomic
+from pliant.io.images import MAX_PIXELS
+from pliant.io.storage import PathLike, atomic
+from pliant.numerics.arrays import Pixels
 
 VIDEO_SUFFIXES = frozenset(
     {

@@ -10,8 +10,8 @@ from typing import TypeAlias
 import numpy as np
 from PIL import ExifTags, Image, UnidentifiedImageError
 
-from pliant.arrays import Array, Pixels
 from pliant.errors import ImageError
+from pliant.numerics.arrays import Array, Pixels
 
 ImageLike: TypeAlias = str | os.PathLike[str] | Image.Image | Array
 

@@ -55,7 +55,7 @@ def map_work(
     `str`: those are made absolute, and checked to be visible to the worker.
     """
     if is_cluster(jobs):
-        from pliant.cluster import map_on_cluster
+        from pliant.execution.cluster import map_on_cluster
 
         yield from map_on_cluster(partial(_as_worker, function), items, jobs)
         return

@@ -1,0 +1,1 @@
+"""Where work runs, on threads or a Dask cluster, and how it reports its progress."""

@@ -1,0 +1,1 @@
+"""Files: images, videos, and pliant's own archives."""

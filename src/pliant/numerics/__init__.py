@@ -1,0 +1,1 @@
+"""Arithmetic that knows nothing of images: array types, boxes, compiled loops and the SVM."""
