@@ -64,7 +64,7 @@ def video_header(path: PathLike) -> VideoHeader:
 def read_frames(path: PathLike, wanted: Callable[[int], bool] | None = None) -> Iterator[Frame]:
     """The frames whose numbers are `wanted` (default: all). A damaged video raises after its good frames."""
     with _opened(path) as (container, stream):
-        stream.thread_type = "SLICE"  # frame threads would hide the errors of a damaged file
+        stream.codec_context.thread_type = "SLICE"  # frame threads would hide the errors of a damaged file
         number, packets, start = 0, 0, None
         for packet in container.demux(stream):
             packets += 1
@@ -98,7 +98,8 @@ def video_writer(
             def write(pixels: Pixels, seconds: float) -> None:
                 nonlocal last
                 if last < 0:  # H.264's usual pixel format needs even sides
-                    stream.height, stream.width = (side + side % 2 for side in pixels.shape[:2])
+                    codec = stream.codec_context
+                    codec.height, codec.width = (side + side % 2 for side in pixels.shape[:2])
                 frame = av.VideoFrame.from_ndarray(pixels, format="rgb24")
                 frame.pts = last = max(round(seconds / _TICK), last + 1)
                 frame.time_base = _TICK
@@ -119,7 +120,8 @@ def _pyav(path: PathLike) -> Any:
 
 
 def _rate(stream: Any) -> Fraction:
-    return Fraction(stream.average_rate or stream.guessed_rate or _USUAL_RATE).limit_denominator(1001)
+    rate = stream.average_rate or stream.guessed_rate or _USUAL_RATE
+    return Fraction(rate.numerator, rate.denominator).limit_denominator(1001)
 
 
 @contextmanager
@@ -130,11 +132,11 @@ def _opened(path: PathLike) -> Iterator[tuple[Any, Any]]:
     try:
         # An absolute path is never taken for a URL, and the option keeps a playlist off the network.
         options = {"protocol_whitelist": "file"}
-        with av.open(str(Path(path).absolute()), options=options, metadata_errors="replace") as container:
+        with av.open(str(Path(path).absolute()), options=options) as container:
             stream = container.streams.best("video")
             if stream is None or stream.codec_context is None:
                 raise ImageError(f"{path}: holds no video that can be decoded")
-            if stream.width * stream.height > MAX_PIXELS:
+            if stream.codec_context.width * stream.codec_context.height > MAX_PIXELS:
                 raise ImageError(f"{path}: over the limit of {MAX_PIXELS // 10**6} megapixels")
             yield container, stream
     except av.FFmpegError as error:
