@@ -52,6 +52,7 @@ class Dataset(Sequence[Sample]):
         split_category_ids: Mapping[str, Mapping[str, int]] | None = None,
         problems: Iterable[Problem] = (),
         unannotated_images: Iterable[Path] = (),
+        proposed_images: Iterable[Path] = (),
         source: Path | None = None,
         format: str | None = None,
         split_name: str | None = None,
@@ -65,6 +66,7 @@ class Dataset(Sequence[Sample]):
         self._split_category_ids = split_category_ids or {}  # Each COCO file numbers the classes itself.
         self.problems = list(problems)
         self.unannotated_images = tuple(unannotated_images)
+        self.proposed_images = tuple(proposed_images)
         self._unlogged = (
             [self.unannotated] if self.unannotated else []
         )  # Shared with its parts, to be said once.
@@ -143,11 +145,11 @@ class Dataset(Sequence[Sample]):
             log.info("%s has no train split: training on %s", self._name, " + ".join(names))
         elif len(self._splits) > 1:
             log.info("Training on the %s split of %s", " + ".join(names), self._name)
-        held_out = {sample.path for name in tests for sample in self._splits[name]}
+        held_out = {sample for name in tests for sample in self._splits[name]}
         samples = [sample for name in names for sample in self._splits[name]]
-        if shared := held_out.intersection(sample.path for sample in samples):
+        if shared := held_out.intersection(samples):
             log.warning("%d images are also in the test split, and are not trained on", len(shared))
-        return self._chosen(names, (sample for sample in samples if sample.path not in held_out))
+        return self._chosen(names, (sample for sample in samples if sample not in held_out))
 
     def for_evaluation(self) -> "Dataset":
         """What to evaluate on when no split is named: test, or else val, or else everything."""
@@ -192,6 +194,7 @@ class Dataset(Sequence[Sample]):
             split_category_ids=self._split_category_ids,
             problems=problems,
             unannotated_images=self.unannotated_images,
+            proposed_images=self.proposed_images,
             source=self.source,
             format=self.format,
             split_name=split_name,

@@ -56,6 +56,8 @@ def read_dataset(
     survey, findings, formats = discover(given, set(empty_images))
     records = {image: record for matched in formats for image, record in matched.found.items()}
 
+    proposed = [image for image, record in records.items() if record.proposed]
+    records = {image: record for image, record in records.items() if not record.proposed}
     share_ignored_regions(records.values())
     problems = assign_splits(records, survey, folder=given.is_dir())
     problems += [Problem(error.file, error.cause) for error in findings.damaged]
@@ -74,7 +76,7 @@ def read_dataset(
     wanted = None if whole else resolve_split(str(split), names, str(given))
 
     problems += _add_backgrounds(records, empty_images, wanted or training_splits(names) or names)
-    unannotated = _unannotated(given, survey, records)
+    unannotated = sorted(set(_unannotated(given, survey, records)) - set(proposed))
     if wanted:
         records = {image: one for image, one in records.items() if one.splits.intersection(wanted)}
         problems = [problem for problem in problems if problem.concerns(wanted)]
@@ -89,6 +91,7 @@ def read_dataset(
         },
         problems=problems,
         unannotated_images=unannotated,
+        proposed_images=proposed,
         source=given,
         format=" + ".join(matched.reading.format for matched in formats),
         split_name=None if names else own_name,

@@ -47,6 +47,7 @@ class Record:
     borrowed_splits: set[str] = field(default_factory=set)  # From a copy in another format.
     marks: list[Mark] = field(default_factory=list)
     faults: list[str] = field(default_factory=list)
+    proposed: bool = False
     incomplete: bool = False  # An object was dropped, so having no boxes does not make it background.
 
     def add(

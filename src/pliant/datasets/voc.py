@@ -3,6 +3,7 @@
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
+from pliant.datasets.proposals import is_marked_voc
 from pliant.datasets.records import Corners, Reading, Record, flag, from_corners, stated_size
 
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
@@ -11,6 +12,7 @@ _CORNERS = ("xmin", "ymin", "xmax", "ymax")
 def read_voc(file: Path, root: Element, reading: Reading) -> None:
     size = root.find("size")
     record = Record(file, root.findtext("filename", "").strip(), sidecar=True)
+    record.proposed = is_marked_voc(root)
     if size is not None:
         record.size = stated_size(size.findtext("width"), size.findtext("height"))
     # Direct children only: a person's `part` boxes have a name and a bndbox too.

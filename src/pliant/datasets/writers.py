@@ -9,6 +9,7 @@ from xml.etree import ElementTree
 import numpy as np
 
 from pliant.datasets.files import BadFile, read_lines
+from pliant.datasets.proposals import PROPOSAL_DECIMALS, mark_voc, mark_yolo
 from pliant.datasets.yolo import is_name_file, read_config
 from pliant.io.storage import PathLike, atomic
 from pliant.numerics.arrays import Array
@@ -18,7 +19,13 @@ _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff]")
 
 
 def write_voc(
-    path: PathLike, image: PathLike, size: tuple[int, int], boxes: Array, labels: Sequence[str]
+    path: PathLike,
+    image: PathLike,
+    size: tuple[int, int],
+    boxes: Array,
+    labels: Sequence[str],
+    *,
+    proposed: bool = False,
 ) -> None:
     """Write VOC XML for `image`, whose upright (width, height) is `size`. Corners become whole pixels."""
 
@@ -34,20 +41,27 @@ def write_voc(
         add(item, name=label, pose="Unspecified", truncated=0, difficult=0)
         # VOC counts from 1 and includes both ends.
         add(ElementTree.SubElement(item, "bndbox"), xmin=left + 1, ymin=top + 1, xmax=right, ymax=bottom)
+    if proposed:
+        mark_voc(root)
     ElementTree.indent(root)
     with atomic(path) as draft:
         ElementTree.ElementTree(root).write(draft, "utf-8")
 
 
-def write_yolo(path: PathLike, size: tuple[int, int], boxes: Array, class_ids: Sequence[int]) -> None:
+def write_yolo(
+    path: PathLike, size: tuple[int, int], boxes: Array, class_ids: Sequence[int], *, proposed: bool = False
+) -> None:
     """Write one `class cx cy w h` line for each box, in fractions of the (width, height) `size`."""
     rows = np.hstack([centres(boxes) / size, sides(boxes) / size])
-    lines = (
-        f"{class_id} {x:.6f} {y:.6f} {width:.6f} {height:.6f}\n"
-        for class_id, (x, y, width, height) in zip(class_ids, rows, strict=True)
+    decimals = PROPOSAL_DECIMALS if proposed else 6
+    text = "".join(
+        f"{class_id} {' '.join(f'{value:.{decimals}f}' for value in row)}\n"
+        for class_id, row in zip(class_ids, rows, strict=True)
     )
+    if proposed:
+        mark_yolo(Path(path), text)
     with atomic(path) as draft:
-        draft.write_text("".join(lines))
+        draft.write_text(text)
 
 
 def yolo_names(folder: PathLike) -> dict[int, str]:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from pliant.datasets.files import BadFile, OtherFile, read_lines, read_text, read_yaml
+from pliant.datasets.proposals import listed_digests, text_digest
 from pliant.datasets.records import Corners, Reading, Record, from_centre, from_points, number
 from pliant.datasets.splits import split_in
 from pliant.datasets.survey import Survey, surroundings
@@ -50,6 +51,9 @@ def read_yolo(survey: Survey, configs: dict[Path, dict[str, Any]], reading: Read
     records = [_read_labels(text, image, names) for image, text in pairs]
     if not configs and not any(record.marks or _begins_with_a_box(record.source) for record in records):
         return  # Captions or notes.
+    if digests := listed_digests({record.source.parent for record in records}):
+        for record in records:
+            record.proposed = bool(record.marks) and text_digest(read_text(record.source)) in digests
     if names.unnamed:
         reading.notes.append(f"{survey.root}: no classes.txt or YAML names the classes, so they go by number")
 
@@ -57,6 +61,7 @@ def read_yolo(survey: Survey, configs: dict[Path, dict[str, Any]], reading: Read
     missing = [image for image in images if image not in labels]
     gaps = Counter(image.parent for image in missing)
     empty = [image for image in missing if gaps[image.parent] <= MOST_MISSING * totals[image.parent]]
+    empty = [] if digests else empty
     if empty:
         reading.notes.append(f"Images without a label file are background, as usual in YOLO: {len(empty)}")
     records += [Record(image, image.name, sidecar=True, image=image) for image in empty]
