@@ -66,7 +66,7 @@ def test_mirrored_cells_are_the_cells_of_the_mirrored_image(rng, name):
 
 
 def test_colour_tells_apart_what_hog_cannot():
-    features = get_features(None)
+    features = get_features("colour")
     red, green = (
         features.sample(features.prepare(np.full((32, 32, 3), colour, np.uint8)), (0, 0, 32, 32), 4, 4)
         for colour in ((200, 40, 40), (40, 200, 40))

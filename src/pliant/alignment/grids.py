@@ -105,7 +105,7 @@ class View:
     def __init__(self, pixels: Pixels, box: Array, features: Features) -> None:
         self.size = np.array(pixels.shape[1::-1])
         self.box, self.features = box, features
-        self.prepared = features.prepare(pixels)
+        self.prepared = features.prepare(pixels, keep=False)
 
     def cells(self, grid: Grid, margin: int, *, whiten: bool, salient: bool) -> tuple[Array, Array]:
         """Centred cells of the grid and a margin, of mean squared length 1, and which lie in the image.

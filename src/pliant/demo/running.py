@@ -42,7 +42,7 @@ def run_demo(
     training = write_scenes(root / "scenes" / "train", TRAINING_SCENES, 2 * seed)
     test = write_scenes(root / "scenes" / "test", TEST_SCENES, 2 * seed + 1)
 
-    detector = pliant.train(training, seed=seed, jobs=jobs, progress=progress)
+    detector = pliant.train(training, features="colour", seed=seed, jobs=jobs, progress=progress)
     detector.save(root / "fish.pliant")
     result = evaluate(detector, test, jobs=jobs, progress=progress)
 

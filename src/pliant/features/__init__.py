@@ -1,36 +1,52 @@
 """Images to grids of cells."""
 
+import logging
+from functools import cache
 from typing import Any
 
 from pliant.errors import OptionError
 from pliant.features.backbones.backbone import Backbone
-from pliant.features.backbones.devices import CPU, torch_device
-from pliant.features.backbones.weights import HUB_NAMES, names_backbone
 from pliant.features.base import Features
 from pliant.features.colour import ColourHog
 from pliant.features.hog import Hog
+from pliant.features.networks.devices import CPU, check_device
+from pliant.features.networks.weights import NAMED, names_backbone
 
 __all__ = ["Features", "get_features", "restore_features"]
+
+log = logging.getLogger("pliant")
 
 _KINDS: dict[str, type[Hog]] = {"hog": Hog, "colour": ColourHog, "color": ColourHog}
 
 
 def get_features(name: str | Features | None, device: str | None = None) -> Features:
-    """The features of this name, or of a backbone's hub name or folder. None gives HOG with colour.
+    """The features of this name, or of a backbone's hub name or folder. None gives "mobilenet".
 
     A backbone runs on `device`, or where it is; HOG always runs on the CPU.
     """
-    torch_device(device or CPU)
+    check_device(device or CPU)
     if name is None:
-        return ColourHog()
-    if not isinstance(name, str):
-        return name.on(device) if device and isinstance(name, Backbone) else name
+        name = "mobilenet"
+    features = _named(name, device or CPU) if isinstance(name, str) else name
+    if device and isinstance(features, Backbone):
+        return features.on(device)
+    if device not in (None, CPU):
+        _say_cpu_works(features.name, device)
+    return features
+
+
+def _named(name: str, device: str) -> Features:
     if name.lower() in _KINDS:
         return _KINDS[name.lower()]()
     if names_backbone(name):
-        return Backbone.named(name, device or CPU)
-    known = ", ".join(["colour", "hog", *HUB_NAMES])
+        return Backbone.named(name, device)
+    known = ", ".join([*NAMED, "colour", "hog"])
     raise OptionError(f"unknown features {name!r}: choose {known}, or a backbone's hub name or folder")
+
+
+@cache
+def _say_cpu_works(name: str, device: str) -> None:
+    log.warning("With %s features the CPU does the work: %s only runs backbones", name, device)
 
 
 def restore_features(state: dict[str, Any]) -> Features:

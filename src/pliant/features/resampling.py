@@ -41,6 +41,14 @@ def pack(pixels: Pixels) -> Array:
     return packed
 
 
+def unpack(packed: Array) -> Pixels:
+    """Packed pixels as RGB."""
+    pixels = np.empty((*packed.shape, 3), np.uint8)
+    for colour in range(3):  # three long loops are far faster than one of three bytes for each pixel
+        pixels[..., colour] = packed.view(np.uint8)[..., colour::4]
+    return pixels
+
+
 def _colours(pixels: Pixels) -> Array:
     # One array type, whether or not the caller's is writable, spares a second compilation.
     colours = np.ascontiguousarray(pixels).reshape(-1)

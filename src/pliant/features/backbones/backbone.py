@@ -3,25 +3,24 @@
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property, lru_cache, partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from pliant.errors import ImageError, OptionError
 from pliant.execution.parallel import map_work
 from pliant.features.backbones.cache import MemoryCache
-from pliant.features.backbones.devices import CPU, require
 from pliant.features.backbones.levels import Layout, Levels
+from pliant.features.backbones.maps import joined, projected, stored_maps, template_maps, template_stages
 from pliant.features.backbones.projection import ChannelWhitening, Projection
-from pliant.features.backbones.weights import HUB_NAMES, Weights
+from pliant.features.networks import Network, load_network
+from pliant.features.networks.devices import CPU
+from pliant.features.networks.weights import NAMED, Weights
 from pliant.features.resampling import Box
 from pliant.features.rounding import Rounding
 from pliant.io.images import ImageLike, read_image
 from pliant.numerics.arrays import Array, Pixels
 from pliant.numerics.blas import one_blas_thread
-
-if TYPE_CHECKING:
-    from pliant.features.backbones.networks import Network
 
 _CHANNELS = 128
 _FITTED_IMAGES = 32
@@ -48,7 +47,7 @@ class Backbone:
     channels: int = _CHANNELS
     length: float = _CELL_LENGTH
     revisits: bool = False
-    """Whether images come again, as in training: their cells are kept in memory, and never vary."""
+    """Whether images come again, as in training: their maps are kept on disk, and cells in memory."""
 
     legend = "Cells of one colour reward the same thing: the brighter, the more."
     fine_ratio = 1
@@ -68,15 +67,16 @@ class Backbone:
     def named(cls, name: str, device: str = CPU) -> "Backbone":
         """The unfitted backbone of a short name, a hub name or a folder."""
         weights = Weights.named(name)
-        network = _network(weights, device)
-        layout = (_PATCH_LAYOUT if network.patches else _CONVOLUTION_LAYOUT)(network.stride)
-        return cls(name.lower() if name.lower() in HUB_NAMES else name, weights, layout, device=device)
+        strides = load_network(weights, device).strides
+        layout = _PATCH_LAYOUT(strides[0]) if len(strides) == 1 else _CONVOLUTION_LAYOUT(16)
+        return cls(name.lower() if name.lower() in NAMED else name, weights, layout, device=device)
 
     @classmethod
     def restore(cls, state: dict[str, Any]) -> "Backbone":
         """The network is not loaded until an image needs it."""
         projection = state["projection"] and Projection(**state["projection"])
-        weights, layout = Weights(**state["weights"]), Layout(**state["layout"])
+        colours = tuple(state["weights"].get("colours") or ()) or None
+        weights, layout = Weights(**state["weights"] | {"colours": colours}), Layout(**state["layout"])
         return cls(state["name"], weights, layout, projection, CPU, state["channels"], state["length"])
 
     def state(self) -> dict[str, Any]:
@@ -89,6 +89,10 @@ class Backbone:
             "length": self.length,
         }
 
+    @property
+    def network(self) -> Network:
+        return load_network(self.weights, self.device)
+
     def on(self, device: str) -> "Backbone":
         """The same features, computed on another device."""
         return replace(self, device=device, revisits=False)
@@ -98,25 +102,27 @@ class Backbone:
             return replace(self, revisits=True)
         if not len(images):
             raise OptionError(f"the backbone {self.name} needs at least one image to fit its PCA to")
-        network, count = _network(self.weights, self.device), min(len(images), _FITTED_IMAGES)
+        network, count = self.network, min(len(images), _FITTED_IMAGES)
+
+        widths = [network.widths[stage] for stage in template_stages(network)]
+
+        def run(packed: Array) -> Array:
+            return joined(template_maps(network, packed))
 
         def both_ways(number: int) -> tuple[Array, Array] | ImageError:
             try:
                 pixels = read_image(images[number * len(images) // count])
             except ImageError as error:  # whoever reads it next decides whether to skip it
                 return error
-            run = partial(network.cells, matrix=None, keep=True)
-            levels = [Levels(one, self.layout, run) for one in (pixels, pixels[:, ::-1])]
+            levels = [Levels(side, self.layout, run) for side in (pixels, pixels[:, ::-1])]
             return levels[0].level(0), levels[1].level(0)[:, ::-1]
 
         with one_blas_thread():
             results = list(map_work(both_ways, range(count), jobs))
-            pairs = [one for one in results if not isinstance(one, ImageError)]
+            pairs = [pair for pair in results if not isinstance(pair, ImageError)]
             if not pairs:
                 raise ImageError(str(results[0]))
-            return replace(
-                self, projection=Projection.fit(pairs, network.widths, self.channels - 1), revisits=True
-            )
+            return replace(self, projection=Projection.fit(pairs, widths, self.channels - 1), revisits=True)
 
     def detailed(self, cells: int) -> "Backbone":
         return replace(self, layout=replace(self.layout, coarsest=max(self.layout.coarsest, cells)))
@@ -136,12 +142,15 @@ class Backbone:
         return Rounding(-reach, reach)
 
     def prepare(self, pixels: Pixels, keep: bool = True) -> Levels:
-        network, fit = _network(self.weights, self.device), self._fit
+        network, fit, keep = self.network, self._fit, keep and self.revisits
+        # A GPU computes maps faster than a disk gives them back.
+        stored = keep and self.device == CPU
 
         def run(packed: Array) -> Array:
-            return network.cells(packed, fit.matrix, keep, batched=not self.revisits) + fit.offset
+            maps = stored_maps(network, self.weights, packed) if stored else template_maps(network, packed)
+            return projected(maps, fit.matrix) + fit.offset
 
-        return Levels(pixels, self.layout, run, _memory(fit, self.device) if keep and self.revisits else None)
+        return Levels(pixels, self.layout, run, _memory(fit, self.device) if keep else None)
 
     def sample(self, source: Levels, box: Box, rows: int, columns: int) -> Array:
         return self.sample_many(source, np.array([box]), np.array([[rows, columns]])).reshape(
@@ -186,10 +195,3 @@ class Backbone:
 @lru_cache(maxsize=1)
 def _memory(projection: Projection, device: str) -> MemoryCache:
     return MemoryCache(_KEPT_BYTES)
-
-
-def _network(weights: Weights, device: str) -> "Network":
-    require("torch", f"the backbone {weights.source}")
-    from pliant.features.backbones.networks import load_network
-
-    return load_network(weights, device)
