@@ -119,7 +119,6 @@ def test_arrays(pixels):
         (np.zeros((3, 40, 50)), "shape"),
         (np.zeros(5), "shape"),
         (np.zeros((0, 4, 3)), "no pixels"),
-        (np.linspace(-2, 2, 16).reshape(4, 4), "scale them"),
         (np.full((4, 4), "a"), "numbers"),
         (np.broadcast_to(np.uint8(0), (10_000, 10_000)), "limit"),
         (None, "not NoneType"),

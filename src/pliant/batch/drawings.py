@@ -1,6 +1,5 @@
 """The folder of pictures with their detections drawn in."""
 
-import io
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
@@ -8,14 +7,13 @@ from types import TracebackType
 from typing import TypeAlias
 
 import numpy as np
-from PIL.PngImagePlugin import PngInfo
 
 from pliant.batch.sources import Source
 from pliant.detection.detections import Detections
 from pliant.errors import ImageError, StorageError
-from pliant.io.images import SIGNATURE, is_drawing
-from pliant.io.storage import PathLike, atomic, check_writable
+from pliant.io.images import encode_picture, is_drawing
 from pliant.io.video import is_video, video_header, video_writer
+from pliant.io.writing import SIGNATURE, PathLike, atomic, check_writable
 from pliant.numerics.arrays import Pixels
 from pliant.report.drawing import draw
 
@@ -30,14 +28,7 @@ def make_drawing(image: Path | Pixels, found: Detections, classes: Sequence[str]
     picture = draw(image, found, classes=classes)
     if not isinstance(image, Path):
         return np.asarray(picture)
-    file = io.BytesIO()
-    if image.suffix.lower() == ".png":
-        text = PngInfo()
-        text.add_text("comment", SIGNATURE)
-        picture.save(file, "PNG", pnginfo=text, compress_level=1)
-    else:
-        picture.save(file, "JPEG", quality=90, comment=SIGNATURE)
-    return file.getvalue()
+    return encode_picture(picture, image.suffix)
 
 
 class DrawingFolder:

@@ -52,28 +52,50 @@ TrainingSplitOption = Annotated[
     str | None, typer.Option(metavar="NAME", help="The split to use. [default: train, never test]")
 ]
 ClassesOption = Annotated[
-    str | None, typer.Option("--classes", metavar="A,B", help="Only these classes. [default: all]")
+    list[str] | None, typer.Option("--classes", metavar="A,B", help="Only these classes. [default: all]")
 ]
+LabelFormatOption = Annotated[
+    str | None,
+    typer.Option("--label-format", metavar="NAME", help="The labels' format. [default: from the files]"),
+]
+ImagesOption = Annotated[
+    Path | None,
+    typer.Option("--images", metavar="DIR", help="The folder of the images. [default: near the labels]"),
+]
+_KINDS = {
+    **dict.fromkeys((".png", ".jpg", ".jpeg"), "picture"),
+    **dict.fromkeys((".html", ".htm"), "page"),
+    **{".basis": "basis", ".flo": "flow", ".onnx": "onnx"},
+}
 
 log = logging.getLogger("pliant")
 
 
-def class_list(classes: str | None) -> list[str] | None:
-    """The names in a `--classes` value."""
-    if classes is None:
+def class_list(values: list[str] | None, known: Sequence[str] = ()) -> list[str] | None:
+    """The names in the values of `--classes`. A comma separates names, unless it is part of a `known` one."""
+    if values is None:
         return None
-    names = [name.strip() for name in classes.split(",") if name.strip()]
-    if not names:
+    spelt = {tuple(map(str.strip, label.split(","))): label for label in known}
+    names = []
+    for value in values:
+        parts = tuple(map(str.strip, value.split(",")))
+        while parts:
+            length = max((len(key) for key in spelt if parts[: len(key)] == key), default=1)
+            names.append(spelt.get(parts[:length], parts[0]))
+            parts = parts[length:]
+    if not any(names):
         raise OptionError("--classes names no class")
-    return list(dict.fromkeys(names))
+    return list(dict.fromkeys(filter(None, names)))
 
 
-def check_output(path: Path, *suffixes: str) -> None:
-    """Fail before the work if `path` cannot be written, or has none of the `suffixes`."""
-    from pliant.io.storage import check_writable
+def check_output(path: Path, *suffixes: str, kind: str | None = None) -> None:
+    """Fail before the work if `path` has none of the `suffixes`, or cannot take a file of this `kind`."""
+    from pliant.io.writing import check_target, check_writable
 
     if suffixes and path.suffix.lower() not in suffixes:
         raise OptionError(f"{path}: the name must end in {' or '.join(suffixes)}")
+    if kind := kind or _KINDS.get(path.suffix.lower() if suffixes else ""):
+        check_target(path, kind)
     check_writable(path)
 
 

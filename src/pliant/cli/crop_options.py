@@ -34,14 +34,13 @@ def parse_box(text: str | None) -> list[float] | None:
 
 def check_picture(path: Path, inputs: Iterable[Path | None]) -> None:
     """Fail before the work if a picture cannot be written to `path`, or would replace an input."""
-    common.check_output(path, ".png", ".jpg", ".jpeg")
     if path.exists() and any(one and one.exists() and path.samefile(one) for one in inputs):
         raise OptionError(f"{path}: is one of the input images, and would be overwritten")
+    common.check_output(path, ".png", ".jpg", ".jpeg")
 
 
 def save_picture(picture: "Image", path: Path) -> None:
-    from pliant.io.storage import atomic
+    from pliant.io import images
 
-    with atomic(path) as draft:
-        picture.save(draft, "PNG" if path.suffix.lower() == ".png" else "JPEG")
+    images.save_picture(picture, path)
     common.log.info("Wrote %s", path)

@@ -56,13 +56,22 @@ def detect(
     """Find objects in images and videos."""
     from pliant.batch import detect_batch
 
+    detector = pliant.load(model)
     options = searching.options(
-        classes, min_confidence, min_size, max_size, rotate, levels_per_octave, exact, continuous, device
+        detector.classes,
+        classes,
+        min_confidence,
+        min_size,
+        max_size,
+        rotate,
+        levels_per_octave,
+        exact,
+        continuous,
+        device,
     )
     streamed = output is None and format is not None
     if streamed and as_json:
         raise OptionError("give --json or --format, not both")
-    detector = pliant.load(model)
     with common.workers(jobs, scheduler) as workers, common.progress_display() as progress:
         summary = detect_batch(
             detector,

@@ -36,12 +36,21 @@ def evaluate(
     as_json: common.JsonOption = False,
 ) -> None:
     """Measure a model's average precision on labelled images."""
+    detector = pliant.load(model)
     options = searching.options(
-        classes, min_confidence, min_size, max_size, rotate, levels_per_octave, exact, continuous, device
+        detector.classes,
+        classes,
+        min_confidence,
+        min_size,
+        max_size,
+        rotate,
+        levels_per_octave,
+        exact,
+        continuous,
+        device,
     )
     if report:
         common.check_output(report, ".html", ".htm")
-    detector = pliant.load(model)
     dataset = pliant.load_dataset(data, split)
     with common.workers(jobs, scheduler) as workers, common.progress_display() as progress:
         result = pliant.evaluate(detector, dataset, protocol, jobs=workers, progress=progress, **options)

@@ -28,17 +28,16 @@ def index(
 ) -> None:
     """Describe a gallery once, for `pliant search`."""
     from pliant.io.images import is_image_name
-    from pliant.io.storage import check_replaceable
 
-    common.check_output(output)
     if is_image_name(output.name) or output.resolve() == data.resolve():
         raise OptionError(f"{output}: an index must not take the name of an image or of the annotations")
-    check_replaceable(output, "index")
+    common.check_output(output, kind="index")
+    known = pliant.load_dataset(data, split).classes if "," in "".join(classes or ()) else []
     with common.workers(jobs, scheduler) as workers, common.progress_display() as progress:
         gallery = pliant.build_index(
             data,
             split=split,
-            classes=common.class_list(classes),
+            classes=common.class_list(classes, known),
             whole_images=whole_images,
             features=features,
             jobs=workers,

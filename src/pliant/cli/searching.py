@@ -41,7 +41,8 @@ def size_range(min_size: float | None, max_size: float | None) -> Any:
 
 
 def options(
-    classes: str | None,
+    known: list[str],
+    classes: list[str] | None,
     min_confidence: float | None,
     min_size: float | None,
     max_size: float | None,
@@ -51,9 +52,9 @@ def options(
     continuous: bool,
     device: str,
 ) -> dict[str, Any]:
-    """Keyword arguments of `Detector.detect`."""
+    """Keyword arguments of `Detector.detect`, for a model with the `known` classes."""
     return {
-        "classes": class_list(classes),
+        "classes": class_list(classes, known),
         "min_confidence": min_confidence,
         "size_range": size_range(min_size, max_size),
         "rotate": rotate,

@@ -1,27 +1,33 @@
 """Files, PIL images and arrays become upright RGB `uint8` pixels."""
 
+import io
 import os
 import struct
+import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
-from typing import TypeAlias
+from typing import BinaryIO, TypeAlias
 
 import numpy as np
 from PIL import ExifTags, Image, UnidentifiedImageError
+from PIL.PngImagePlugin import PngInfo
 
 from pliant.errors import ImageError
+from pliant.io.deep_files import TIFF_STARTS, DeepTiff, deep_values
+from pliant.io.depth import DEFAULT_DEPTH_RULE, as_bytes
+from pliant.io.writing import SIGNATURE, PathLike, write_file
 from pliant.numerics.arrays import Array, Pixels
 
 ImageLike: TypeAlias = str | os.PathLike[str] | Image.Image | Array
 
+_HEIC_SUFFIXES = (".heic", ".heif", ".hif")
 IMAGE_SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".avif"}
     | {".jp2", ".pbm", ".pgm", ".ppm", ".pnm"}
-    | {".heic", ".heif"}  # Pillow needs a plug-in for these; without it they are named, not passed over.
+    | set(_HEIC_SUFFIXES)  # without the plug-in they are named, not passed over
 )
-# Stored in each drawing, so that a later run can tell its own files from somebody's photos.
-SIGNATURE = "Drawn by pliant"
 MAX_PIXELS = 80_000_000
 
 _UPRIGHT = {
@@ -37,20 +43,22 @@ _UPRIGHT = {
 _REVERSES_X = (2, 3, 7, 8)
 _REVERSES_Y = (3, 4, 6, 7)
 _STRIP_PIXELS = 300_000
-_DAMAGE = (OSError, ValueError, RuntimeError, SyntaxError, EOFError, struct.error)
+_DAMAGE = (OSError, ValueError, RuntimeError, SyntaxError, EOFError, struct.error, zlib.error)
 
 
-def read_image(image: ImageLike) -> Pixels:
+def read_image(image: ImageLike, depth_rule: str = DEFAULT_DEPTH_RULE) -> Pixels:
     """The upright (H, W, 3) RGB pixels of a path, a PIL image or an array.
 
-    Arrays are (H, W) or (H, W, 1 to 4): grey or RGB, with or without alpha; integers of up to 16 bits, or
-    floats in 0..1 or 0..255. Transparent pixels become white. A contiguous RGB `uint8` array is returned
+    Arrays are (H, W) or (H, W, 1 to 4): grey or RGB, with or without alpha; pixels that are not 8-bit
+    follow the `depth_rule`. Transparent pixels become white. A contiguous RGB `uint8` array is returned
     itself. Raises `ImageError` for anything that cannot be read whole, or has more than `MAX_PIXELS`.
     """
-    return read_reduced(image, 1)[0]
+    return read_reduced(image, 1, depth_rule)[0]
 
 
-def read_reduced(image: ImageLike, factor: float) -> tuple[Pixels, tuple[int, int], int]:
+def read_reduced(
+    image: ImageLike, factor: float, depth_rule: str = DEFAULT_DEPTH_RULE
+) -> tuple[Pixels, tuple[int, int], int]:
     """Like `read_image`, but a JPEG file may be decoded up to `factor` times smaller, which is faster.
 
     Returns the pixels, the upright (width, height) at full size, and the reduction: 1, 2, 4 or 8. A position
@@ -58,21 +66,23 @@ def read_reduced(image: ImageLike, factor: float) -> tuple[Pixels, tuple[int, in
     may reach past its edge.
     """
     if isinstance(image, np.ndarray):
-        pixels = _from_array(image)
+        pixels = _from_array(image, depth_rule)
         return pixels, (pixels.shape[1], pixels.shape[0]), 1
     with _opened(image) as picture:
         orientation = _orientation(picture)
         size = _upright_size(picture.size, orientation)
         # Drafting would change a PIL image that belongs to the caller.
         reduction = 1 if picture is image else _draft(picture, factor, orientation)
-        picture = _as_rgb(picture, _name(image))
-        return _upright_array(picture, orientation), size, reduction
+        if (values := deep_values(picture)) is not None:
+            _check_shape(values, _name(image))
+            picture = _as_picture(as_bytes(values, _name(image), depth_rule, from_file=True))
+        return _upright_array(_as_rgb(picture), orientation), size, reduction
 
 
 def image_size(image: ImageLike) -> tuple[int, int]:
     """The upright (width, height), from the header alone."""
     if isinstance(image, np.ndarray):
-        _check_shape(image)
+        _check_shape(image, "the image array")
         return image.shape[1], image.shape[0]
     return image_header(image)[0]
 
@@ -91,6 +101,23 @@ def is_drawing(path: str | os.PathLike[str]) -> bool:
             return picture.info.get("comment") in (SIGNATURE, SIGNATURE.encode())
     except ImageError:
         return False
+
+
+def encode_picture(picture: Image.Image, suffix: str) -> bytes:
+    """A PNG file, or for any other suffix a JPEG file, marked as pliant's own drawing."""
+    file = io.BytesIO()
+    if suffix.lower() == ".png":
+        text = PngInfo()
+        text.add_text("comment", SIGNATURE)
+        picture.save(file, "PNG", pnginfo=text, compress_level=1)
+    else:
+        picture.save(file, "JPEG", quality=90, comment=SIGNATURE)
+    return file.getvalue()
+
+
+def save_picture(picture: Image.Image, path: PathLike) -> None:
+    with write_file(path, "picture") as draft:
+        draft.write_bytes(encode_picture(picture, Path(path).suffix))
 
 
 def upright_boxes(boxes: Array, size: tuple[int, int], orientation: int) -> Array:
@@ -146,17 +173,41 @@ def _opened(image: object) -> Iterator[Image.Image]:
             _check_size(*image.size, name)
             yield image
         else:
-            with Image.open(image) as picture:
+            # Given a path, Pillow maps an uncompressed TIFF, and scrambles it if it is turned.
+            with Path(image).open("rb") as file, open_picture(file) as picture:
                 _check_size(*picture.size, name)
                 yield picture
     except FileNotFoundError:
         raise ImageError(f"{name}: no such file") from None
     except UnidentifiedImageError:
+        if name.lower().endswith(_HEIC_SUFFIXES) and not _heic_is_readable():
+            raise ImageError(f"{name}: HEIC needs a plug-in: install pliant with its `heic` extra") from None
         raise ImageError(f"{name}: not an image, or in a format that cannot be read") from None
     except (Image.DecompressionBombError, Image.DecompressionBombWarning):
         raise ImageError(f"{name}: over the limit of {MAX_PIXELS // 10**6} megapixels") from None
     except _DAMAGE as error:
         raise ImageError(f"{name}: {getattr(error, 'strerror', None) or error}") from error
+
+
+def open_picture(file: BinaryIO) -> Image.Image:
+    """Like `Image.open`, with HEIC and the TIFFs that Pillow lacks."""
+    try:
+        return Image.open(file)
+    except UnidentifiedImageError:
+        file.seek(0)
+        if file.read(4) in TIFF_STARTS:
+            return DeepTiff(file)
+        _heic_is_readable()
+        return Image.open(file)
+
+
+@cache
+def _heic_is_readable() -> bool:
+    with suppress(ImportError):
+        from pi_heif import register_heif_opener
+
+        register_heif_opener()
+    return "HEIF" in Image.OPEN
 
 
 def _check_size(width: int, height: int, name: str) -> None:
@@ -193,10 +244,12 @@ def _draft(picture: Image.Image, factor: float, orientation: int) -> int:
     return 1
 
 
-def _as_rgb(picture: Image.Image, name: str) -> Image.Image:
+def _as_picture(values: Pixels) -> Image.Image:
+    return Image.fromarray(values[..., 0] if values.shape[2:] == (1,) else values)
+
+
+def _as_rgb(picture: Image.Image) -> Image.Image:
     picture.load()
-    if picture.mode.startswith(("I", "F")):  # Pillow's own conversion clips these at 255.
-        picture = Image.fromarray(_as_bytes(np.asarray(picture), name))
     if picture.has_transparency_data:
         layer = picture.convert("RGBA")
         picture = Image.new("RGB", layer.size, "white")
@@ -220,38 +273,15 @@ def _upright_array(picture: Image.Image, orientation: int) -> Pixels:
     return pixels
 
 
-def _check_shape(array: Array) -> None:
+def _check_shape(array: Array, name: str) -> None:
     if not (array.ndim == 2 or (array.ndim == 3 and 1 <= array.shape[2] <= 4)):
-        raise ImageError(f"the image array has shape {array.shape}, not (H, W) or (H, W, 1 to 4 channels)")
-    _check_size(array.shape[1], array.shape[0], "the image array")
+        raise ImageError(f"{name}: has shape {array.shape}, not (H, W) or (H, W, 1 to 4 channels)")
+    _check_size(array.shape[1], array.shape[0], name)
 
 
-def _from_array(array: Array) -> Pixels:
-    _check_shape(array)
-    values = _as_bytes(np.asarray(array), "the image array")
+def _from_array(array: Array, depth_rule: str) -> Pixels:
+    _check_shape(array, "the image array")
+    values = as_bytes(np.asarray(array), "the image array", depth_rule, from_file=False)
     if values.shape[2:] == (3,):
         return np.ascontiguousarray(values)
-    picture = Image.fromarray(values[..., 0] if values.shape[2:] == (1,) else values)
-    return np.array(_as_rgb(picture, "the image array"))
-
-
-def _as_bytes(values: Array, name: str) -> Pixels:
-    if values.dtype == np.uint8:
-        return values
-    if values.dtype.kind not in "buif":
-        raise ImageError(f"{name}: pixels must be numbers, not {values.dtype}")
-    low, high = float(values.min()), float(values.max())
-    if not np.isfinite([low, high]).all():
-        raise ImageError(f"{name}: some pixels are NaN or infinite")
-    # Resampled floats overshoot their range a little.
-    if values.dtype.kind in "bf" and low >= -0.25 and high <= 1.25:
-        white = 1
-    elif values.dtype.kind == "f" and high > 16 and low >= -high / 4 and high <= 320:
-        white = 255
-    elif low < 0 or high > 65535:
-        raise ImageError(f"{name}: pixels run from {low:g} to {high:g}; scale them to 0..1 or 0..255")
-    else:
-        # Cameras store 12 bits in 16; read as 16 they would be black.
-        white = next(top for top in (255, 4095, 65535) if high <= top)
-    scaled = np.multiply(values, 255 / white, dtype=np.float32)
-    return np.rint(scaled, out=scaled).clip(0, 255, out=scaled).astype(np.uint8)
+    return np.array(_as_rgb(_as_picture(values)))

@@ -1,80 +1,35 @@
-"""Files that appear atomically, and versioned archives of JSON and arrays with no pickle.
+"""Versioned archives of JSON and arrays with no pickle.
 
 An archive is a zip file: `header.json`, and one `.npy` member for each array. The header holds the
 kind of file, its format version, and the content, where `{"__array__": name}` stands for an array.
 """
 
 import json
-import os
-import uuid
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from pathlib import Path
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 import numpy as np
 
 from pliant.errors import StorageError
+from pliant.io.writing import ARCHIVE_HEADER, ARCHIVE_SUFFIXES, as_path, check_target, write_file
+from pliant.io.writing import PathLike as PathLike
+from pliant.io.writing import atomic as atomic
+from pliant.io.writing import check_writable as check_writable
 from pliant.numerics.arrays import Array
 
 Built = TypeVar("Built")
-PathLike = str | os.PathLike[str]
 
 MAX_ARCHIVE_BYTES = 8 << 30
-_HEADER = "header.json"
 _DAMAGE = (
     *(zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, MemoryError),
     *(LookupError, ValueError, TypeError, AttributeError),
 )
-_UNREADABLE = (OSError, *_DAMAGE)
-
-
-def check_writable(path: PathLike) -> None:
-    """Fail now, rather than after long work, if `path` cannot become a file."""
-    target = Path(path)
-    folder = next(parent for parent in target.absolute().parents if parent.exists())
-    if target.is_dir():
-        raise StorageError(f"{target}: cannot write: it is a folder")
-    if not folder.is_dir() or not os.access(folder, os.W_OK):
-        raise StorageError(f"{target}: cannot write: {folder} is not a writable folder")
 
 
 def check_replaceable(path: PathLike, kind: str) -> None:
-    """Refuse to let an archive of this kind replace a file of any other."""
-    if not Path(path).is_file() or not Path(path).stat().st_size:
-        return
-    try:
-        with zipfile.ZipFile(path) as archive:
-            if json.loads(archive.read(_HEADER))["kind"] == kind:
-                return
-    except _UNREADABLE:
-        if Path(path).suffix == {"model": ".pliant"}.get(kind, f".{kind}"):
-            return  # a damaged one
-    raise StorageError(f"{path}: exists and is not a pliant {kind}; choose another name")
-
-
-@contextmanager
-def atomic(path: PathLike) -> Iterator[Path]:
-    """Yield a temporary path with the same suffix, which replaces `path` if the block succeeds."""
-    target = Path(os.path.realpath(path))
-    draft = target.with_name(f".{uuid.uuid4().hex[:12]}.partial{target.suffix}")
-    try:
-        check_writable(path)
-        if target.exists() and not target.is_file():
-            yield Path(path)  # a device or a pipe must not be replaced
-            return
-        target.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            yield draft
-            with draft.open("rb+") as written:
-                os.fsync(written.fileno())
-            draft.replace(target)
-        finally:
-            draft.unlink(missing_ok=True)
-    except OSError as error:
-        raise StorageError(f"{path}: cannot write: {error.strerror or error}") from error
+    check_target(path, kind)
 
 
 def save_archive(path: PathLike, kind: str, version: int, content: dict[str, Any]) -> None:
@@ -89,9 +44,10 @@ def save_archive(path: PathLike, kind: str, version: int, content: dict[str, Any
         return {"__array__": name}
 
     header = json.dumps({"kind": kind, "version": version, "content": content}, default=set_aside)
-    with atomic(path) as draft, zipfile.ZipFile(draft, "w") as archive:
+    kept = kind in ARCHIVE_SUFFIXES  # any other kind is a cache
+    with write_file(path, kind) if kept else atomic(path) as draft, zipfile.ZipFile(draft, "w") as archive:
         # A bare ZipInfo has a fixed date, so equal content gives equal bytes.
-        archive.writestr(zipfile.ZipInfo(_HEADER), header)
+        archive.writestr(zipfile.ZipInfo(ARCHIVE_HEADER), header)
         for name, array in arrays.items():
             with archive.open(zipfile.ZipInfo(name), "w", force_zip64=True) as member:
                 np.save(member, array, allow_pickle=False)
@@ -103,10 +59,10 @@ def load_archive(path: PathLike, kind: str, version: int, build: Callable[[dict[
     `build` raises ValueError, TypeError or LookupError for content that makes no sense.
     """
     try:
-        with zipfile.ZipFile(path) as archive:
+        with zipfile.ZipFile(as_path(path)) as archive:
             if sum(member.file_size for member in archive.infolist()) > MAX_ARCHIVE_BYTES:
                 raise StorageError(f"{path}: holds more than the limit of {MAX_ARCHIVE_BYTES >> 30} GiB")
-            text = archive.read(_HEADER)
+            text = archive.read(ARCHIVE_HEADER)
             header = json.loads(text)
             if header["kind"] != kind:
                 raise StorageError(f"{path}: is a pliant {header['kind']}, not a pliant {kind}")
@@ -125,5 +81,9 @@ def load_archive(path: PathLike, kind: str, version: int, build: Callable[[dict[
             return build(json.loads(text, object_hook=fetch)["content"])
     except OSError as error:
         raise StorageError(f"{path}: cannot read: {error.strerror or error}") from error
+    except KeyError as error:
+        raise StorageError(
+            f"{path}: is damaged, or not a pliant {kind} (missing: {error.args[0]})"
+        ) from error
     except _DAMAGE as error:
         raise StorageError(f"{path}: is damaged, or not a pliant {kind} ({error})") from error

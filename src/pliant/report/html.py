@@ -8,7 +8,7 @@ import jinja2
 from PIL import Image
 
 from pliant.evaluation.results import percent
-from pliant.io.storage import PathLike, atomic
+from pliant.io.writing import PathLike, write_file
 
 
 def write_page(path: PathLike, template: str, **values: Any) -> None:
@@ -21,7 +21,7 @@ def write_page(path: PathLike, template: str, **values: Any) -> None:
     )
     environment.filters["percent"] = percent
     page = environment.get_template(template).render(values)
-    with atomic(path) as draft:
+    with write_file(path, "page") as draft:
         draft.write_text(page, "utf-8", "replace")
 
 
