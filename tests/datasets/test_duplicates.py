@@ -1,6 +1,7 @@
 import io
 
 import numpy as np
+import pytest
 from PIL import Image
 
 from pliant.datasets.duplicates import content_digest, fingerprint, group_near_duplicates
@@ -34,6 +35,28 @@ def test_a_fixed_camera_does_not_make_one_group(rng):
     board = scene(rng) // 2
     assert groups_of(shots(25)) == list(range(30))
     assert np.bincount(groups_of(shots(4))).max() <= 6
+
+
+@pytest.mark.parametrize("step", [1, 4, 25])
+def test_a_pan_is_one_group_in_any_order(rng, step):
+    def pan():
+        wide = np.array(Image.fromarray(rng.integers(0, 256, (16, 60, 3), np.uint8)).resize((900, 240)))
+        return [wide[at // 20 :, at:][:200, :260] for at in step * rng.permutation(24)]
+
+    assert groups_of(pan()) == [0] * 24
+    assert groups_of([*pan(), *pan(), scene(rng)]) == [0] * 24 + [1] * 24 + [2]
+
+
+def test_a_still_video_is_one_group(rng):
+    still = scene(rng) // 2 + 60
+    assert groups_of([still + rng.integers(0, 9, still.shape, np.uint8) for _ in range(20)]) == [0] * 20
+
+
+def test_one_object_moved_on_a_plain_ground_is_not_a_pan():
+    shots = np.full((12, 240, 320, 3), 200, np.uint8)
+    for number, shot in enumerate(shots):
+        shot[20 + number // 4 * 60 :, 20 + number % 4 * 70 :][:50, :50] = 30
+    assert groups_of(shots) == list(range(12))
 
 
 def test_few_images(rng):
