@@ -11,7 +11,7 @@ from PIL import Image, ImageDraw
 from pliant.errors import ImageError
 from pliant.io.images import ImageLike, image_size, read_reduced
 from pliant.numerics.boxes import clip, sides
-from pliant.report.drawing import font
+from pliant.report.lettering import font
 from pliant.retrieval.index import Match
 
 log = logging.getLogger("pliant")

@@ -1,35 +1,65 @@
-"""Boxes and their captions on a photo."""
+"""Boxes, masks, points and captions on a photo."""
 
 import zlib
 from collections.abc import Sequence
-from functools import cache
-from importlib.util import find_spec
-from pathlib import Path
 
-from PIL import Image, ImageDraw, ImageFont
+import numpy as np
+from PIL import Image, ImageDraw
 
-from pliant.detection.detections import Detections
+from pliant.detection.detections import NO_TRACK, Detections
+from pliant.errors import OptionError
 from pliant.io.images import ImageLike, read_image
 from pliant.numerics.arrays import Array
+from pliant.report.lettering import font as font
+from pliant.report.lettering import legible
 
 # Bright enough to carry black text.
 PALETTE = (
     *("#3ddc84", "#ffb000", "#4fc3f7", "#ff7597", "#ffee58", "#c792ff"),
     *("#ff8a50", "#26e0d0", "#b2ff59", "#ff80ff", "#a0b4ff", "#e0c8a0"),
 )
+_MASK_OPACITY = 110  # of 255
 
 
 def draw(image: ImageLike, detections: Detections, *, classes: Sequence[str] = ()) -> Image.Image:
-    """A copy of the upright image with each detection's box, label and confidence.
+    """Draw detections on a copy of their image: boxes, labels, confidences, and any masks, points and ids.
 
-    A label has the same colour in every picture. Those in `classes` take the palette's colours in turn.
+    Parameters
+    ----------
+    image : path, PIL image or (H, W, 3) RGB array
+    detections : Detections
+    classes : sequence of str, optional
+        Labels that take the palette's colours in turn. Any other has the same colour in every picture.
+        Tracked objects are coloured by their ids.
+
+    Returns
+    -------
+    PIL.Image.Image
+        Upright RGB. A notebook shows it.
+
+    Examples
+    --------
+    >>> photo = demo / "scenes/train/scene-000.jpg"
+    >>> found = pliant.load(demo / "fish.pliant").detect(photo)
+    >>> pliant.draw(photo, found).size == found.image_size
+    True
     """
+    if not isinstance(detections, Detections):
+        raise OptionError(f"draw takes the Detections of one image, not {type(detections).__name__}")
     picture = Image.fromarray(read_image(image))
     order = {label: index for index, label in enumerate(classes)}
     for index in reversed(range(len(detections))):  # the best ends up on top
         label, angle = str(detections.labels[index]), round(float(detections.angles[index]))
         caption = f"{label} {detections.confidences[index]:.2f}" + (f" {angle}°" if angle else "")
-        colour = PALETTE[order.get(label, zlib.crc32(ascii(label).encode())) % len(PALETTE)]
+        shade = order.get(label, zlib.crc32(ascii(label).encode()))
+        if detections.track_ids is not None and (track := int(detections.track_ids[index])) != NO_TRACK:
+            caption, shade = f"#{track} {caption}", track - 1
+        colour = PALETTE[shade % len(PALETTE)]
+        if detections.mask_grids is not None and (patch := detections.mask_patch(index)).inside.size:
+            opacity = Image.fromarray(patch.inside * np.uint8(_MASK_OPACITY))
+            picture.paste(colour, (patch.left, patch.top), opacity)
+        if detections.points is not None:
+            _draw_points(picture, detections.points[index], detections.boxes[index], colour)
         draw_box(picture, detections.boxes[index], colour, caption)
     return picture
 
@@ -43,15 +73,15 @@ def draw_box(picture: Image.Image, box: Array, colour: str, caption: str = "", *
     if not caption:
         return
     size = max(11, round(side / 70))
-    lettering, caption = font(size), " ".join(caption.split())
+    caption, lettering = legible(" ".join(caption.split()), size)
     width, height = round(lettering.getlength(caption) + size / 2), round(size * 1.3)
     x, y = max(0, min(left, picture.width - width)), max(0, top - height)
     canvas.rectangle((x, y, x + width, y + height), fill=colour)
     canvas.text((x + size / 4, y + height / 2), caption, "black", lettering, anchor="lm")
 
 
-@cache
-def font(size: int) -> ImageFont.FreeTypeFont:
-    # Matplotlib's DejaVu has far more alphabets than Pillow's own font. Finding it needs no import.
-    package = Path(find_spec("matplotlib").origin).parent  # type: ignore[union-attr, arg-type]
-    return ImageFont.truetype(package / "mpl-data" / "fonts" / "ttf" / "DejaVuSans.ttf", size)
+def _draw_points(picture: Image.Image, points: Array, box: Array, colour: str) -> None:
+    radius = max(1.0, float(np.mean(box[2:] - box[:2])) / 8 / max(len(points), 16) ** 0.5)
+    canvas = ImageDraw.Draw(picture)
+    for point in points[np.isfinite(points).all(axis=1)].tolist():
+        canvas.circle(point, radius, colour, "black" if radius >= 3 else None)
