@@ -31,7 +31,7 @@ def demo_folder(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def random_mobilenet(tmp_path_factory):
-    """A folder to give as `features`: mobilenet's architecture with seeded weights, so nothing is downloaded."""
+    """A folder to give as `features`: mobilenet's graph with seeded weights, and no download."""
     import onnx
     from safetensors.numpy import save_file
 

@@ -15,10 +15,10 @@ from pliant.io.images import read_image
 
 torch = pytest.importorskip("torch")
 
+from pliant.features.backbones.loading import _attend_in_blocks  # noqa: E402
 from safetensors.torch import save_file  # noqa: E402
 
 from pliant.features.backbones import convnets, networks  # noqa: E402
-from pliant.features.backbones.loading import _attend_in_blocks  # noqa: E402
 
 BOX = (30.0, 20.0, 190.0, 140.0)
 

@@ -63,7 +63,7 @@ def test_version_1_still_opens(animals):
 
 def test_damaged_indexes_are_refused(animals, tmp_path):
     index, file = pliant.build_index(animals[:2]), tmp_path / "gallery.index"
-    replace(index, described={**index.described, "pliant": index.described["rigid"]}).save(file)
+    replace(index, descriptors={**index.descriptors, "pliant": index.descriptors["rigid"]}).save(file)
     with pytest.raises(pliant.PliantError, match="do not fit"):
         pliant.load_index(file)
     file.write_bytes(file.read_bytes()[:5000])

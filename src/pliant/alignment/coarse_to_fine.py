@@ -6,7 +6,7 @@ from numpy.typing import ArrayLike
 from pliant.alignment import soft_matches, voting
 from pliant.alignment.costs import add_guide
 from pliant.alignment.fit import Alignment, Terms
-from pliant.alignment.grids import View, checked_box
+from pliant.alignment.grids import Subject, checked_box
 from pliant.alignment.levels import (
     DATA_TERMS,
     Level,
@@ -47,12 +47,36 @@ def align(
     smoothness: float | None = None,
     solver: str = DEFAULT_SOLVER,
 ) -> Alignment:
-    """Find where each pixel of `source` lies in `target`. They are paths, PIL images or arrays of any size.
+    """Find where each pixel of `source` lies in `target`.
 
-    `features` defaults to "hog". The boxes, `x1, y1, x2, y2` in pixels, pick the objects; their surroundings
-    are still used. `method` is "who" (coarse, whitened cells), "hog" (fine cells), or "coarse-to-fine",
-    where the first flow guides the second. `data_term` is "l1", "dot" or "both". `smoothness` is λ: larger
-    gives a stiffer flow, and the default is the features' own. `solver` is one of `solve_flow`'s.
+    Parameters
+    ----------
+    source, target : path, PIL image or (H, W, 3) array
+        Their sizes may differ.
+    features : str or Features, optional
+        "hog" by default. A backbone, such as "dinov2-small", matches objects that look less alike.
+    source_box, target_box : (4,) array_like, optional
+        `x1, y1, x2, y2` of the object in each image. Its surroundings are still used.
+    method : {"coarse-to-fine", "who", "hog"}
+        "who" bends coarse, whitened cells, and "hog" fine ones. By default the first flow guides the second.
+    data_term : {"both", "l1", "dot"}
+        How two cells are compared.
+    smoothness : float, optional
+        λ: larger gives a stiffer flow. The default is the features' own.
+    solver : str
+        One of `solve_flow`'s.
+
+    Returns
+    -------
+    alignment : Alignment
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_sample_image
+    >>> photo = load_sample_image("china.jpg")
+    >>> source, target = photo[100:300, 100:340], photo[104:304, 92:332]
+    >>> pliant.align(source, target).transfer([120, 100]).round()
+    array([128.,  96.])
     """
     check_choice("method", method, METHODS)
     check_choice("data term", data_term, DATA_TERMS)
@@ -62,7 +86,7 @@ def align(
     pixels = read_image(source), read_image(target)
     kind = kind.fitted(pixels).detailed(voting.CELLS)
     first, second = (
-        View(rgb, checked_box(box, (rgb.shape[1], rgb.shape[0]), name), kind)
+        Subject(rgb, checked_box(box, (rgb.shape[1], rgb.shape[0]), name), kind)
         for name, rgb, box in zip(("source", "target"), pixels, (source_box, target_box), strict=True)
     )
 

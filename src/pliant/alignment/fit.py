@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from pliant.alignment.grids import Grid
 from pliant.alignment.levels import Mapping
 from pliant.errors import OptionError
-from pliant.io.storage import PathLike, atomic
+from pliant.io.writing import PathLike, write_file
 from pliant.numerics.arrays import Array, Pixels
 
 _PIXELS_AT_ONCE = 1 << 18
@@ -29,9 +29,34 @@ class Terms:
 
 @dataclass(frozen=True, eq=False)
 class Alignment:
-    """Where the pixels of `source` lie in `target`. Points are x, y, with pixel centres at whole numbers.
+    """Where the pixels of `source` lie in `target`, as `align` found it.
 
-    `distance` is 1 − the cosine of the matched cells, plus λE_P for each cell: 0 for equal images.
+    Points are x, y, with pixel centres at whole numbers.
+
+    Attributes
+    ----------
+    source, target : (H, W, 3) uint8 arrays
+    flow : (source height, source width, 2) float32 array
+        Pixel (x, y) goes to (x, y) + flow[y, x].
+    terms : Terms
+        The parts of `energy`.
+    distance : float
+        1 − the cosine of the matched cells, plus λE_P for each cell: 0 for equal images.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_sample_image
+    >>> photo = load_sample_image("china.jpg")
+    >>> source, target = photo[100:300, 100:340], photo[104:304, 92:332]
+    >>> alignment = pliant.align(source, target)
+    >>> alignment.flow[100, 120].round()
+    array([ 8., -4.], dtype=float32)
+    >>> alignment.warp().shape == source.shape
+    True
+    >>> mask = np.zeros((200, 240), bool)
+    >>> mask[80:120, 100:140] = True
+    >>> np.argwhere(alignment.transfer_mask(mask)).min(axis=0)
+    array([ 76, 108])
     """
 
     source: Pixels = field(repr=False)
@@ -77,7 +102,7 @@ class Alignment:
         def pull(points: Array) -> Array:
             places = self.transfer(points).T[::-1]
             return np.stack(
-                [map_coordinates(one, places, order=int(blend), mode="nearest") for one in planes], -1
+                [map_coordinates(plane, places, order=int(blend), mode="nearest") for plane in planes], -1
             )
 
         return _by_bands(self.source.shape, values.shape[2:], values.dtype, pull)
@@ -109,7 +134,7 @@ class Alignment:
 
     def save_flow(self, path: PathLike) -> None:
         """Write `flow` as a Middlebury `.flo` file."""
-        with atomic(path) as draft, draft.open("wb") as file:
+        with write_file(path, "flow") as draft, draft.open("wb") as file:
             file.write(b"PIEH" + np.array(self.flow.shape[1::-1], "<i4").tobytes())
             file.write(self.flow.astype("<f4", copy=False).data)
 

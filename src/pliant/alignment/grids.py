@@ -99,7 +99,7 @@ def unit_rows(cells: Array) -> Array:
     return rows / (np.linalg.norm(rows, axis=1, keepdims=True) + 1e-9)
 
 
-class View:
+class Subject:
     """The part `box` of an image, ready to be sampled on any grid."""
 
     def __init__(self, pixels: Pixels, box: Array, features: Features) -> None:

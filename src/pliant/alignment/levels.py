@@ -6,7 +6,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from pliant.alignment.costs import match_costs
-from pliant.alignment.grids import Grid, View, inner
+from pliant.alignment.grids import Grid, Subject, inner
 from pliant.deformation.flow import warp
 from pliant.numerics.arrays import Array
 
@@ -50,12 +50,18 @@ class Level:
 
     @classmethod
     def between(
-        cls, views: tuple[View, View], grids: tuple[Grid, Grid], reach: int, data_term: str, *, whiten: bool
+        cls,
+        subjects: tuple[Subject, Subject],
+        grids: tuple[Grid, Grid],
+        reach: int,
+        data_term: str,
+        *,
+        whiten: bool,
     ) -> "Level":
         """Of a source and a target, whose cells may lie `reach` cells apart."""
         (surrounded, _), (others, inside) = (
-            view.cells(grid, reach, whiten=whiten, salient=False)
-            for view, grid in zip(views, grids, strict=True)
+            subject.cells(grid, reach, whiten=whiten, salient=False)
+            for subject, grid in zip(subjects, grids, strict=True)
         )
         cells = inner(surrounded, reach)
         return cls(*grids, cells, others, inside, data_costs(cells, others, inside, data_term))

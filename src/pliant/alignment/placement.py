@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from pliant.alignment import voting
-from pliant.alignment.grids import Grid, View, inner
+from pliant.alignment.grids import Grid, Subject, inner
 from pliant.alignment.levels import Level, Mapping, chosen_costs, data_costs
 from pliant.alignment.solvers import roughness
 from pliant.alignment.solvers.messages import REWEIGHTED, propagate
@@ -33,7 +33,7 @@ class _Trial:
     energy: float
 
 
-def place(first: View, second: View, data_term: str, smoothness: float, *, whiten: bool) -> Level:
+def place(first: Subject, second: Subject, data_term: str, smoothness: float, *, whiten: bool) -> Level:
     """The costs between a grid on `first` and the best of several on `second`."""
     if first.features.distinctive:
         grid = Grid.of_squares(first.box, voting.CELLS // 2)
@@ -51,7 +51,7 @@ def place(first: View, second: View, data_term: str, smoothness: float, *, white
     return forward[int(np.argmin(np.min(scores, axis=0) + [trial.energy for trial in forward]))].level
 
 
-def _trials(first: View, second: View, data_term: str, smoothness: float, whiten: bool) -> list[_Trial]:
+def _trials(first: Subject, second: Subject, data_term: str, smoothness: float, whiten: bool) -> list[_Trial]:
     grid = Grid.of_squares(first.box, _CELLS)
     cells = inner(first.cells(grid, _REACH, whiten=whiten, salient=True)[0], _REACH)
     # The object is more likely in the middle, and near the same place in both.

@@ -59,7 +59,7 @@ def _locally_affine(starts: Array, ends: Array, weights: Array, width: float) ->
     inputs = np.dstack([starts, np.ones(weights.shape)])
     moments = np.einsum("yx,yxi,yxj->yxij", weights, inputs, np.dstack([inputs, ends]))
     near, wider = (
-        gaussian_filter(moments, one, mode="constant", axes=(0, 1)) for one in (width, _WIDER * width)
+        gaussian_filter(moments, sigma, mode="constant", axes=(0, 1)) for sigma in (width, _WIDER * width)
     )
     total = near + _WIDER_SHARE * wider + _GLOBAL_SHARE * moments.mean(axis=(0, 1))
     return np.einsum("yxi,yxij->yxj", inputs, np.linalg.solve(total[..., :3], total[..., 3:]))

@@ -6,7 +6,7 @@ Pairs of matches propose a shift and a scale, all matches vote on them, and leas
 
 import numpy as np
 
-from pliant.alignment.grids import Grid, View, unit_rows
+from pliant.alignment.grids import Grid, Subject, unit_rows
 from pliant.numerics import boxes
 from pliant.numerics.arrays import Array
 
@@ -14,10 +14,10 @@ CELLS = 40
 """Along a side of a square box."""
 # Chosen on PF-WILLOW's cars and ducks. Lengths are in sizes of a box.
 _ROUND_TRIP, _VOTE_REACH, _FIT_REACH, _SHORTEST_BASE, _EVEN_SCALE = 0.05, 0.06, 0.08, 0.1, 0.03
-_PROPOSALS, _FITS, _MOST_SCALE = 600, 5, 4.0
+_PROPOSALS, _FITS, _MAX_SCALE = 600, 5, 4.0
 
 
-def voted_grid(first: View, second: View, grid: Grid) -> Grid:
+def voted_grid(first: Subject, second: Subject, grid: Grid) -> Grid:
     """The grid on `second` that shows what `grid` does on `first`."""
     (own, starts), (others, places) = _unit_cells(first), _unit_cells(second)
     likeness = own @ others.T
@@ -32,23 +32,23 @@ def voted_grid(first: View, second: View, grid: Grid) -> Grid:
     return Grid(boxes.centres(second.box) + middle * target_size, step, grid.counts)
 
 
-def _unit_cells(view: View) -> tuple[Array, Array]:
+def _unit_cells(subject: Subject) -> tuple[Array, Array]:
     """Cells of length 1, and their places from the box's middle."""
-    grid = Grid.of_squares(view.box, CELLS)
-    cells = view.cells(grid, 0, whiten=False, salient=False)[0]
-    places = (grid.centres() - grid.middle).reshape(-1, 2) / boxes.sizes(view.box)
+    grid = Grid.of_squares(subject.box, CELLS)
+    cells = subject.cells(grid, 0, whiten=False, salient=False)[0]
+    places = (grid.centres() - grid.middle).reshape(-1, 2) / boxes.sizes(subject.box)
     return unit_rows(cells), places
 
 
 def _elect(starts: Array, ends: Array, weights: Array) -> tuple[Array, Array]:
     """The scale and shift, each as x and y, that take most of the weighted `starts` to their `ends`."""
-    one, other = np.random.default_rng(0).choice(len(weights), (2, _PROPOSALS), p=weights)
-    bases, images = starts[one] - starts[other], ends[one] - ends[other]
+    first, second = np.random.default_rng(0).choice(len(weights), (2, _PROPOSALS), p=weights)
+    bases, images = starts[first] - starts[second], ends[first] - ends[second]
     # Matches that lie close together propose a shift alone.
     lengths = np.square(bases).sum(axis=1)
     scales = np.where(lengths > _SHORTEST_BASE**2, (bases * images).sum(axis=1) / (lengths + 1e-9), 1)
-    scales = scales.clip(1 / _MOST_SCALE, _MOST_SCALE)[:, None]
-    shifts = (ends[one] + ends[other] - scales * (starts[one] + starts[other])) / 2
+    scales = scales.clip(1 / _MAX_SCALE, _MAX_SCALE)[:, None]
+    shifts = (ends[first] + ends[second] - scales * (starts[first] + starts[second])) / 2
     voters = weights >= np.quantile(weights, 0.6)
     misses = (scales[:, None] * starts[voters] + shifts[:, None] - ends[voters]) / np.sqrt(scales[:, None])
     winner = (_near(misses, _VOTE_REACH) @ weights[voters]).argmax()

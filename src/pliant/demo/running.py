@@ -8,7 +8,8 @@ from pliant.demo.scenes import write_scenes
 from pliant.errors import StorageError
 from pliant.evaluation import Evaluation, evaluate
 from pliant.execution.progress import Progress
-from pliant.io.storage import PathLike, atomic
+from pliant.io.images import save_picture
+from pliant.io.writing import PathLike, atomic
 from pliant.report.evaluation_page import write_report
 from pliant.report.model_page import template_sheet, write_model_page
 
@@ -39,6 +40,9 @@ def run_demo(
             raise StorageError(f"{root / taken[0]}: exists and is not from a demo; choose another folder")
         with atomic(root / _MARKER) as draft:
             draft.touch()
+    # An earlier release's demo left its pictures without the mark that lets them be replaced.
+    for picture in (root / "photo.jpg", root / "templates.png"):
+        picture.unlink(missing_ok=True)
     training = write_scenes(root / "scenes" / "train", TRAINING_SCENES, 2 * seed)
     test = write_scenes(root / "scenes" / "test", TEST_SCENES, 2 * seed + 1)
 
@@ -50,8 +54,7 @@ def run_demo(
         detector, [sample.path for sample in test[:DRAWN_SCENES]], draw=root / "detections", jobs=jobs
     )
     _search_a_real_photo(root / "photo.jpg", jobs)
-    with atomic(root / "templates.png") as draft:
-        template_sheet(detector).save(draft)
+    save_picture(template_sheet(detector), root / "templates.png")
     write_model_page(detector, root / "model.html", title="The demo's model")
     write_report(result, root / "report.html", title="The demo's model on fresh scenes", jobs=jobs)
     return result
@@ -63,5 +66,4 @@ def _search_a_real_photo(output: Path, jobs: int | None) -> None:
     photo = Path(get_data_path(), "sample_data", "grace_hopper.jpg")
     # The best candidate whatever its confidence, which the drawing shows.
     found = pliant.load("voc2007").detect(photo, classes=["person"], min_confidence=0, jobs=jobs)[:1]
-    with atomic(output) as draft:
-        pliant.draw(photo, found).save(draft, quality=90)
+    save_picture(pliant.draw(photo, found), output)

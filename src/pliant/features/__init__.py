@@ -2,7 +2,6 @@
 
 import logging
 from functools import cache
-from typing import Any
 
 from pliant.errors import OptionError
 from pliant.features.backbones.backbone import Backbone
@@ -11,8 +10,9 @@ from pliant.features.colour import ColourHog
 from pliant.features.hog import Hog
 from pliant.features.networks.devices import CPU, check_device
 from pliant.features.networks.weights import NAMED, names_backbone
+from pliant.features.saving import restore_features, save_features
 
-__all__ = ["Features", "get_features", "restore_features"]
+__all__ = ["Features", "get_features", "restore_features", "save_features"]
 
 log = logging.getLogger("pliant")
 
@@ -47,8 +47,3 @@ def _named(name: str, device: str) -> Features:
 @cache
 def _say_cpu_works(name: str, device: str) -> None:
     log.warning("With %s features the CPU does the work: %s only runs backbones", name, device)
-
-
-def restore_features(state: dict[str, Any]) -> Features:
-    """The features whose `state()` this is."""
-    return Backbone.restore(state) if "weights" in state else _KINDS[state["name"]]()

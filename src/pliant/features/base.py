@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Any, Protocol
 
+from pliant.features.quantizer import Quantizer
 from pliant.features.resampling import Box
-from pliant.features.rounding import Rounding
 from pliant.features.whitening import Whitening
 from pliant.io.images import ImageLike
 from pliant.numerics.arrays import Array, Pixels
@@ -40,8 +40,12 @@ class Features(Protocol):
         """Statistics of background cells."""
 
     @property
-    def rounding(self) -> Rounding:
+    def quantizer(self) -> Quantizer:
         """How cells become bytes. Mirroring must keep a cell within its range."""
+
+    @property
+    def rounding(self) -> Quantizer:
+        return self.quantizer
 
     def fitted(self, images: Sequence[ImageLike], jobs: int = 1) -> "Features":
         """These features with whatever they learn from images, such as a PCA; themselves if they have it."""
@@ -52,7 +56,7 @@ class Features(Protocol):
     def prepare(self, pixels: Pixels, keep: bool = True) -> Any:
         """Work that all samples of one RGB image share. The result may be used from several threads.
 
-        Without `keep` the image is a passing one, such as a video frame, and not worth a place in a cache.
+        With `keep` the image will come again, as in training, and is worth a place in a cache.
         """
 
     def sample(self, source: Any, box: Box, rows: int, columns: int) -> Array:
@@ -68,4 +72,8 @@ class Features(Protocol):
         """An RGB picture of a (rows, columns, channels) template."""
 
     def state(self) -> dict[str, Any]:
-        """What `restore_features` needs, as JSON values and arrays."""
+        """What `restore` needs, as JSON values and arrays."""
+
+    @classmethod
+    def restore(cls, state: dict[str, Any]) -> "Features":
+        """The features whose `state()` this is."""

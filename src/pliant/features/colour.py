@@ -1,4 +1,4 @@
-"""HOG with the colour of each cell: the default features.
+"""HOG with the colour of each cell: the best features that need no download.
 
 Eight channels follow HOG's 32, all from the cell's mean colour: how far it leans to each of six hues,
 relative to its brightness, and how far it is darker or lighter than middle grey. Each is zero on its
@@ -10,8 +10,8 @@ import numpy as np
 from pliant.features.glyphs import GLYPH_SIZE
 from pliant.features.gradients import CHANNELS, HIGHEST
 from pliant.features.hog import Hog
+from pliant.features.quantizer import Quantizer
 from pliant.features.resampling import Octaves, cut_box
-from pliant.features.rounding import Rounding
 from pliant.numerics.arrays import Array, Pixels
 from pliant.numerics.kernels import kernel
 
@@ -27,7 +27,7 @@ class ColourHog(Hog):
     channels = CHANNELS + 8
     template_cells = (47, 78)
     context_cells = 1
-    rounding = Rounding(np.zeros(channels), np.append(HIGHEST, [_STRONGEST] * 8))
+    quantizer = Quantizer(np.zeros(channels), np.append(HIGHEST, [_STRONGEST] * 8))
 
     def sample_many(self, source: Octaves, boxes: Array, shapes: Array) -> Array:
         cells = super().sample_many(source, boxes, shapes)

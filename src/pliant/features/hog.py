@@ -8,8 +8,8 @@ import numpy as np
 from pliant.errors import OptionError
 from pliant.features.glyphs import draw_glyphs
 from pliant.features.gradients import CHANNELS, HIGHEST, gradient_histograms
+from pliant.features.quantizer import Quantizer
 from pliant.features.resampling import Box, Octaves, cut_box, pack
-from pliant.features.rounding import Rounding
 from pliant.features.whitening import Whitening, shipped_whitening
 from pliant.io.images import ImageLike, read_image
 from pliant.numerics.arrays import Array, Pixels
@@ -32,7 +32,7 @@ class Hog:
     template_cells = (30, 78)
     context_cells = 0
     tilts = (2.5, 8.0)
-    rounding = Rounding(np.zeros(channels), HIGHEST)
+    quantizer = Quantizer(np.zeros(channels), HIGHEST)
 
     def __init__(self) -> None:
         self.padding = np.zeros(self.channels, np.float32)
@@ -42,6 +42,10 @@ class Hog:
     @property
     def whitening(self) -> Whitening:
         return shipped_whitening(self.channels)
+
+    @property
+    def rounding(self) -> Quantizer:
+        return self.quantizer
 
     def fitted(self, images: Sequence[ImageLike], jobs: int = 1) -> "Hog":
         return self
@@ -68,13 +72,31 @@ class Hog:
     def state(self) -> dict[str, Any]:
         return {"name": self.name}
 
+    @classmethod
+    def restore(cls, state: dict[str, Any]) -> "Hog":
+        return cls()
+
 
 def hog(image: ImageLike, cell_size: int = 8) -> Array:
-    """HOG features of a path, PIL image or RGB array, as (rows, columns, 32) float32.
+    """Felzenszwalb's HOG features of an image.
 
-    The image is covered by the nearest whole number of cells, and the outer ones are dropped: cell
-    (0, 0) starts at pixel (`cell_size`, `cell_size`). Channels are 18 signed directions, 9 unsigned
-    ones, 4 energies, and truncation, which is 0 inside an image.
+    Parameters
+    ----------
+    image : path, PIL image or (H, W, 3) array
+    cell_size : int
+        Pixels along a cell, at least 2.
+
+    Returns
+    -------
+    cells : (rows, columns, 32) float32 array
+        18 signed directions, 9 unsigned ones, 4 energies, and truncation, which is 0 inside an image.
+        The image is covered by the nearest whole number of cells, and the outer ones are dropped: cell
+        (0, 0) starts at pixel (`cell_size`, `cell_size`).
+
+    Examples
+    --------
+    >>> pliant.hog(np.zeros((48, 64, 3), np.uint8)).shape
+    (4, 6, 32)
     """
     if not isinstance(cell_size, int | np.integer) or cell_size < 2:
         raise OptionError(f"cell_size must be a whole number of pixels, at least 2, not {cell_size!r}")

@@ -15,13 +15,13 @@ from pliant.execution.parallel import Jobs, map_work
 from pliant.execution.progress import Progress, tracked
 from pliant.features import Features
 from pliant.io.images import ImageLike, image_size, read_reduced
-from pliant.io.storage import PathLike
+from pliant.io.writing import PathLike
 from pliant.numerics.arrays import Array
 from pliant.numerics.boxes import sides
 
 Descriptors = dict[str, Array]
 """Named arrays that describe one crop, or with a leading axis, several."""
-Describe = Callable[[Any, Array], Descriptors]
+Extractor = Callable[[Any, Array], Descriptors]
 """From a prepared image and a box."""
 Boxes = Iterable[ArrayLike | None] | None
 
@@ -31,8 +31,8 @@ _PIXELS_KEPT = 4  # times what the cells need, when a JPEG is decoded at a reduc
 _TILE = 32
 
 
-def take(described: Descriptors, which: slice | Array) -> Descriptors:
-    return {name: values[which] for name, values in described.items()}
+def take(descriptors: Descriptors, which: slice | Array) -> Descriptors:
+    return {name: values[which] for name, values in descriptors.items()}
 
 
 def listed(images: Iterable[ImageLike], boxes: Boxes) -> tuple[list[ImageLike], list[ArrayLike | None]]:
@@ -48,8 +48,8 @@ def listed(images: Iterable[ImageLike], boxes: Boxes) -> tuple[list[ImageLike], 
     return pictures, crops
 
 
-def describe_crops(
-    describe: Describe,
+def extract_descriptors(
+    extract: Extractor,
     features: Features,
     images: Sequence[ImageLike],
     boxes: Sequence[ArrayLike | None],
@@ -66,8 +66,8 @@ def describe_crops(
     for number, image in enumerate(images):
         groups.setdefault(os.fspath(image) if is_path(image) else id(image), []).append(number)
     work = ((group[0], images[group[0]], [boxes[number] for number in group]) for group in groups.values())
-    results = map_work(partial(_describe_image, describe, features), work, jobs)
-    described: Descriptors = {}
+    results = map_work(partial(_extract_from_image, extract, features), work, jobs)
+    descriptors: Descriptors = {}
     usable = np.zeros(len(images), bool)
     for result, group in zip(
         tracked(results, len(groups), "Describing", progress), groups.values(), strict=True
@@ -78,21 +78,21 @@ def describe_crops(
             skip(result)
             continue
         usable[group] = True
-        for number, one in zip(group, result, strict=True):
-            for name, values in one.items():
-                if name not in described:
-                    described[name] = np.empty((len(images), *values.shape), values.dtype)
-                described[name][number] = values
+        for number, crop in zip(group, result, strict=True):
+            for name, values in crop.items():
+                if name not in descriptors:
+                    descriptors[name] = np.empty((len(images), *values.shape), values.dtype)
+                descriptors[name][number] = values
     kept = np.flatnonzero(usable)
-    return described if usable.all() else take(described, kept), kept
+    return descriptors if usable.all() else take(descriptors, kept), kept
 
 
 def is_path(image: object) -> TypeGuard[PathLike]:
     return isinstance(image, str | os.PathLike)
 
 
-def _describe_image(
-    describe: Describe, features: Features, work: tuple[int, ImageLike, list[ArrayLike | None]]
+def _extract_from_image(
+    extract: Extractor, features: Features, work: tuple[int, ImageLike, list[ArrayLike | None]]
 ) -> list[Descriptors] | PliantError:
     number, image, wanted = work
     name = str(image) if is_path(image) else f"image {number}"
@@ -104,22 +104,22 @@ def _describe_image(
     except PliantError as error:
         return ImageError(f"{name}: {error}") if name not in str(error) else error
     prepared = features.prepare(pixels, keep=False)
-    return [{**describe(prepared, box / reduction), "boxes": box} for box in boxes]
+    return [{**extract(prepared, box / reduction), "boxes": box} for box in boxes]
 
 
 def compare_all(
     compare: Callable[[Descriptors, Descriptors], Descriptors],
-    described: Descriptors,
+    descriptors: Descriptors,
     jobs: Jobs,
     progress: Progress | None,
 ) -> Descriptors:
     """The named (N, N) matrices that `compare(queries, gallery)` gives tile by tile."""
-    count = len(described["boxes"])
+    count = len(descriptors["boxes"])
     parts = -(-count // _TILE)
     parts += parts % 2  # an even number of equal tiles shares out well
     spans = [slice(count * part // parts, count * (part + 1) // parts) for part in range(parts)]
     spans = [span for span in spans if span.stop > span.start]
-    tiles = ((take(described, rows), take(described, columns)) for rows, columns in product(spans, spans))
+    tiles = ((take(descriptors, rows), take(descriptors, columns)) for rows, columns in product(spans, spans))
     results = tracked(
         map_work(partial(_compare_tile, compare), tiles, jobs), len(spans) ** 2, "Comparing", progress
     )

@@ -42,23 +42,23 @@ class ExemplarDistance:
     def of(cls, features: Features) -> "ExemplarDistance":
         return cls(features)
 
-    def describe(self, prepared: Any, box: Array) -> Descriptors:
+    def extract(self, prepared: Any, box: Array) -> Descriptors:
         sides = boxes.sides(box)
         windows = boxes.around(boxes.centres(box) + _MISSES[:, :2] * sides, _MISSES[:, 2:] * sides)
         misses = [hog_cells(self.features, prepared, window, margin=0).ravel() for window in windows]
         return {"hog": hog_cells(self.features, prepared, box), "misses": np.array(misses, np.float16)}
 
     def matrices(
-        self, names: list[str], described: Descriptors, jobs: Jobs, progress: Progress | None
+        self, names: list[str], descriptors: Descriptors, jobs: Jobs, progress: Progress | None
     ) -> Descriptors:
-        misses = np.concatenate(described.pop("misses"))
+        misses = np.concatenate(descriptors.pop("misses"))
         negatives = misses[np.random.default_rng(0).permutation(len(misses))[:_MAX_NEGATIVES]]
-        positives = inner(described["hog"], REACH["hog"]).reshape(-1, misses.shape[1])
+        positives = inner(descriptors["hog"], REACH["hog"]).reshape(-1, misses.shape[1])
         batches = np.array_split(positives, -(-len(positives) // _QUERIES_AT_ONCE))
         trained = tracked(
             map_work(partial(_train, negatives), batches, jobs), len(batches), "Training", progress
         )
-        return compare_all(_score, {**described, "svm": np.concatenate(list(trained))}, jobs, progress)
+        return compare_all(_score, {**descriptors, "svm": np.concatenate(list(trained))}, jobs, progress)
 
 
 def _train(negatives: Array, positives: Array) -> Array:

@@ -16,8 +16,8 @@ from pliant.execution.parallel import Jobs, thread_count
 from pliant.execution.progress import Progress
 from pliant.features import Features, get_features
 from pliant.io.images import ImageLike, find_images, is_image_name
-from pliant.io.storage import PathLike
-from pliant.retrieval.crops import Boxes, describe_crops, is_path, listed
+from pliant.io.writing import PathLike
+from pliant.retrieval.crops import Boxes, extract_descriptors, is_path, listed
 from pliant.retrieval.index import Index
 from pliant.retrieval.pose import PoseDistance
 
@@ -39,10 +39,35 @@ def build_index(
 ) -> Index:
     """Describe a gallery once, so that it can be searched.
 
-    `data` is a data set or its path, which gives its boxes but for ignored ones, narrowed by `split` and
-    `classes`; a folder without annotations, or any with `whole_images`, which gives its images; or a list of
-    images with optional `boxes`, as for `distance_matrix`. An unreadable image is an error in a list, and is
-    skipped with a warning otherwise.
+    Parameters
+    ----------
+    data : path, Dataset, or list of images
+        A data set or its path gives its boxes, but for ignored ones. A folder without annotations gives its
+        images. An unreadable image is an error in a list, and is skipped with a warning otherwise.
+    boxes : N of (4,) array_like or None, optional
+        With a list of N images, `x1, y1, x2, y2` of a crop from each.
+    split : str, optional
+    classes : iterable of str, optional
+        With a data set, take only this split and these classes.
+    whole_images : bool
+        Take a data set's images in place of its boxes.
+    features : str or Features, optional
+        "hog" by default.
+    jobs : int or Dask client, optional
+        Threads; every core by default.
+    progress : callable, optional
+        Called as `progress(stage, done, total)`.
+
+    Returns
+    -------
+    index : Index
+
+    Examples
+    --------
+    >>> data = pliant.load_dataset(demo / "scenes" / "test")
+    >>> index = pliant.build_index(data)
+    >>> len(index) == sum(len(sample.boxes) for sample in data)
+    True
     """
     is_collection = isinstance(data, str | os.PathLike | Dataset)
     if isinstance(data, str | os.PathLike | Dataset):
@@ -61,8 +86,8 @@ def build_index(
 
     images, wanted, labels = zip(*crops, strict=True)
     distance = PoseDistance.of(get_features(features or "hog").fitted(images, thread_count(jobs)))
-    described, kept = describe_crops(
-        distance.describe,
+    descriptors, kept = extract_descriptors(
+        distance.extract,
         distance.features,
         images,
         wanted,
@@ -73,7 +98,7 @@ def build_index(
     if not len(kept):
         raise DatasetError(f"{data}: the gallery is empty: none of its images can be read")
     paths = tuple(Path(images[i]).absolute() if is_path(images[i]) else None for i in kept)
-    return Index(distance, described, paths, tuple(labels[i] for i in kept))
+    return Index(distance, descriptors, paths, tuple(labels[i] for i in kept))
 
 
 def _crops_of(

@@ -12,14 +12,15 @@ from numpy.typing import ArrayLike
 
 from pliant.errors import OptionError
 from pliant.execution.parallel import Jobs, map_work, thread_count
-from pliant.features import restore_features
+from pliant.features import restore_features, save_features
 from pliant.features.whitening import Whitening
 from pliant.io.images import ImageLike
-from pliant.io.storage import PathLike, load_archive, save_archive
+from pliant.io.storage import load_archive, save_archive
+from pliant.io.writing import PathLike
 from pliant.numerics.arrays import Array
 from pliant.numerics.boxes import sides
-from pliant.retrieval.crops import Descriptors, describe_crops, take
-from pliant.retrieval.pose import PoseDistance, Settings
+from pliant.retrieval.crops import Descriptors, extract_descriptors, take
+from pliant.retrieval.pose import PoseDistance, PoseSettings
 
 FORMAT_VERSION = 1
 SHORTLIST = 400
@@ -39,10 +40,26 @@ class Match:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Index:
-    """Made by `build_index` or `load_index`. Searching needs none of the gallery's image files."""
+    """A gallery that can be searched, from `build_index` or `load_index`. It needs none of the image files.
+
+    Attributes
+    ----------
+    paths : tuple of N Path or None
+        Each crop's image; None if that was given in memory.
+    labels : tuple of N str
+    boxes : (N, 4) array
+        `x1, y1, x2, y2` of each crop in its image.
+
+    Examples
+    --------
+    >>> data = pliant.load_dataset(demo / "scenes" / "test")
+    >>> matches = pliant.build_index(data).search(data[0].path, data[0].boxes[0], k=3)
+    >>> len(matches), matches[0].position, matches[0].label
+    (3, 0, 'fish')
+    """
 
     distance: PoseDistance
-    described: Descriptors
+    descriptors: Descriptors
     paths: tuple[Path | None, ...]
     labels: tuple[str, ...]
 
@@ -55,7 +72,7 @@ class Index:
     @property
     def boxes(self) -> Array:
         """(N, 4) boxes of the crops in their images."""
-        return self.described["boxes"]
+        return self.descriptors["boxes"]
 
     def search(
         self,
@@ -66,18 +83,35 @@ class Index:
         shortlist: int = SHORTLIST,
         jobs: Jobs = None,
     ) -> list[Match]:
-        """The `k` crops nearest to `query`, or to its `box`, nearest first, by the "pose" distance.
+        """The crops nearest to a query, by the "pose" distance.
 
-        Only the `shortlist` nearest without alignment (at least `k`) are aligned; `len(index)` is exhaustive.
+        Parameters
+        ----------
+        query : path, PIL image or (H, W, 3) array
+        box : (4,) array_like, optional
+            `x1, y1, x2, y2` of the object in the query.
+        k : int
+            How many crops to return.
+        shortlist : int
+            Only so many of the nearest without alignment (at least `k`) are aligned. `len(index)` is
+            exhaustive.
+        jobs : int, optional
+            Threads; every core by default.
+
+        Returns
+        -------
+        matches : list of Match
+            Nearest first.
         """
         for name, value in (("k", k), ("shortlist", shortlist)):
             if not isinstance(value, Integral) or int(value) < 1:
                 raise OptionError(f"{name} must be a whole number, at least 1, not {value!r}")
-        wanted, _ = describe_crops(self.distance.describe, self.distance.features, [query], [box], jobs=1)
-        rough = self.distance.unaligned(wanted, self.described)[0]
+        wanted, _ = extract_descriptors(self.distance.extract, self.distance.features, [query], [box], jobs=1)
+        rough = self.distance.unaligned(wanted, self.descriptors)[0]
         chosen = np.argsort(rough, kind="stable")[: max(k, shortlist)]
         batches = (
-            take(self.described, part) for part in np.array_split(chosen, -(-len(chosen) // _ALIGNED_AT_ONCE))
+            take(self.descriptors, part)
+            for part in np.array_split(chosen, -(-len(chosen) // _ALIGNED_AT_ONCE))
         )
         rows = map_work(partial(self.distance.aligned, wanted), batches, thread_count(jobs))
         distances = np.concatenate(list(rows), axis=1)[0].clip(0)
@@ -93,19 +127,35 @@ class Index:
         names = {image: _relative(image, folder) for image in set(self.paths) if image}
         features, whitening = self.distance.features, self.distance.whitening
         content = {
-            "features": features.state(),
+            "features": save_features(features),
             "whitening": None if whitening is features.whitening else whitening.state(),
             "settings": asdict(self.distance.settings),
             "folder": str(folder),
             "paths": [image and names[image] for image in self.paths],
             "labels": self.labels,
-            "crops": self.described,
+            "crops": self.descriptors,
         }
         save_archive(path, "index", FORMAT_VERSION, content)
 
 
 def load_index(path: PathLike) -> Index:
-    """Read an index saved by this release or an earlier one. Raises `StorageError` if it cannot be used."""
+    """Read an index saved by this release or an earlier one.
+
+    Parameters
+    ----------
+    path : path
+        A file from `Index.save`. If it cannot be used, `StorageError` says why.
+
+    Returns
+    -------
+    index : Index
+
+    Examples
+    --------
+    >>> pliant.build_index(demo / "scenes" / "test", whole_images=True).save("gallery.index")
+    >>> pliant.load_index("gallery.index")
+    <Index: 40 crops>
+    """
     return load_archive(
         path, "index", FORMAT_VERSION, partial(_restore, Path(os.path.realpath(Path(path).parent)))
     )
@@ -117,7 +167,7 @@ def _relative(image: Path, folder: Path) -> str:
 
 
 def _restore(folder: Path, content: dict[str, Any]) -> Index:
-    features, settings = restore_features(content["features"]), Settings(**content["settings"])
+    features, settings = restore_features(content["features"]), PoseSettings(**content["settings"])
     whitening = Whitening(**content["whitening"]) if content["whitening"] else features.whitening
     names, crops = content["paths"], content["crops"]
     # Kernels trust these shapes.

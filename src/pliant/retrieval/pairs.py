@@ -40,7 +40,7 @@ def align_pairs(
     flows = np.empty((count, len(targets), rows, columns, 2), np.int8)
     sums = np.empty((2, count, len(targets)), np.float32)
     costs = np.empty((rows, columns, side, stride_of(side)), np.float32)
-    guide, weights = (np.ascontiguousarray(one, np.float32) for one in guides or (flows[:0], sums[0, :0]))
+    guide, weights = (np.ascontiguousarray(part, np.float32) for part in guides or (flows[:0], sums[0, :0]))
     cells = np.ascontiguousarray(sources, np.float32)
     _align_all(
         cells, as_planes(targets), float(l1), float(smoothness), guide, weights, _SHARES, costs, flows, sums

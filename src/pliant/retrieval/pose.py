@@ -28,7 +28,7 @@ _LEAST_SELF_LIKENESS = 0.05
 
 
 @dataclass(frozen=True)
-class Settings:
+class PoseSettings:
     """Chosen on VOC2007 trainval. An index stores them."""
 
     cells: int = CELLS
@@ -48,21 +48,21 @@ class Settings:
 class PoseDistance:
     features: Features
     whitening: Whitening
-    settings: Settings
+    settings: PoseSettings
 
     names = ("pose", "pose-unaligned")
 
     @classmethod
     def of(cls, features: Features) -> "PoseDistance":
-        return cls(features, _nearby(features.whitening), Settings())
+        return cls(features, _nearby(features.whitening), PoseSettings())
 
-    def describe(self, prepared: Any, box: Array) -> Descriptors:
+    def extract(self, prepared: Any, box: Array) -> Descriptors:
         """int8 "rigid" cells, "pliant" cells with a margin, and the crop's likenesses to itself."""
         reach = self.settings.reach
         cells = Grid.tiling(box, self.settings.cells).grown(reach).sample(self.features, prepared)
         centred, whitened = cells - self.whitening.mean, self.whitening.whiten(cells)
         centred -= self.settings.own_mean * inner(centred, reach).mean(axis=(0, 1))
-        centred, whitened = (to_unit_cells(one, inner(one, reach)) for one in (centred, whitened))
+        centred, whitened = (to_unit_cells(cells, inner(cells, reach)) for cells in (centred, whitened))
         mixed = to_unit_cells(centred + whitened, inner(centred + whitened, reach))
         crop = {
             name: np.rint(values[None] / self._step).clip(-127, 127).astype(np.int8)
@@ -81,9 +81,9 @@ class PoseDistance:
         return self._distances(likeness, queries, gallery, aligned=True)
 
     def matrices(
-        self, names: list[str], described: Descriptors, jobs: Jobs, progress: Progress | None
+        self, names: list[str], descriptors: Descriptors, jobs: Jobs, progress: Progress | None
     ) -> Descriptors:
-        matrices = compare_all(partial(self._one_way, names), described, jobs, progress)
+        matrices = compare_all(partial(self._one_way, names), descriptors, jobs, progress)
         for matrix in matrices.values():
             matrix += matrix.T
             np.maximum(matrix, 0, out=matrix)

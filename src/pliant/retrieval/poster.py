@@ -67,14 +67,14 @@ class PosterDistances:
     def of(cls, features: Features) -> "PosterDistances":
         return cls(features)
 
-    def describe(self, prepared: Any, box: Array) -> Descriptors:
+    def extract(self, prepared: Any, box: Array) -> Descriptors:
         coarse = Grid.tiling(box, _CELLS["who"]).grown(REACH["who"]).sample(self.features, prepared)
         return {"hog": hog_cells(self.features, prepared, box), "who": self.features.whitening.whiten(coarse)}
 
     def matrices(
-        self, names: list[str], described: Descriptors, jobs: Jobs, progress: Progress | None
+        self, names: list[str], descriptors: Descriptors, jobs: Jobs, progress: Progress | None
     ) -> Descriptors:
-        return compare_all(partial(_compare, names), described, jobs, progress)
+        return compare_all(partial(_compare, names), descriptors, jobs, progress)
 
 
 def _compare(names: list[str], queries: Descriptors, gallery: Descriptors) -> Descriptors:

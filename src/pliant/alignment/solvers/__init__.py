@@ -32,7 +32,7 @@ class Solution:
     lower_bound: float
 
 
-class _Problem:
+class _FlowProblem:
     """Costs of at least 0, and a smoothness above 0. Solvers return flat labels and a lower bound."""
 
     def __init__(self, costs: Array, smoothness: float) -> None:
@@ -45,7 +45,7 @@ class _Problem:
         self.best_constant = np.full(len(flat), rigid, np.int64)
 
 
-def _by_messages(problem: _Problem, shares: Array, unread: int) -> tuple[Array, float]:
+def _by_messages(problem: _FlowProblem, shares: Array, unread: int) -> tuple[Array, float]:
     side = problem.side
     # Messages are float32, whose range the caller's units must not exhaust.
     unit = float(problem.costs.max()) or 1.0
@@ -56,13 +56,13 @@ def _by_messages(problem: _Problem, shares: Array, unread: int) -> tuple[Array, 
     return ((flow[..., 1] + side // 2) * side + flow[..., 0] + side // 2).ravel(), max(bound, 0) * unit
 
 
-def _by_cuts(problem: _Problem, improve: Callable[..., None]) -> tuple[Array, float]:
+def _by_cuts(problem: _FlowProblem, improve: Callable[..., None]) -> tuple[Array, float]:
     labels = problem.best_constant.copy()
     improve(*problem.graph, labels)
     return labels, 0.0
 
 
-def _tempered(problem: _Problem) -> tuple[Array, float]:
+def _tempered(problem: _FlowProblem) -> tuple[Array, float]:
     """TRW-S, then shares that grow toward plain BP's and so force a choice, then three expansions."""
     labels, bound = _by_messages(problem, _TEMPERED_SHARES, len(_TEMPERED_SHARES) - 3)
     for label in (problem.best_constant[0], *np.argsort(-np.bincount(labels), kind="stable")[:2]):
@@ -70,7 +70,7 @@ def _tempered(problem: _Problem) -> tuple[Array, float]:
     return labels, bound
 
 
-def _fusion(problem: _Problem) -> tuple[Array, float]:
+def _fusion(problem: _FlowProblem) -> tuple[Array, float]:
     """The default's flow, fused by QPBO with those of TRW-S and BP, and then expanded."""
     labels, bound = _tempered(problem)
     for name in ("trws", "bp"):
@@ -81,7 +81,7 @@ def _fusion(problem: _Problem) -> tuple[Array, float]:
     return labels, bound
 
 
-_SOLVERS: dict[str, Callable[[_Problem], tuple[Array, float]]] = {
+_SOLVERS: dict[str, Callable[[_FlowProblem], tuple[Array, float]]] = {
     "tempered": _tempered,
     "trws": partial(_by_messages, shares=np.full(_SWEEPS, messages.REWEIGHTED), unread=2),
     "bp": partial(_by_messages, shares=np.full(_SWEEPS // 2, messages.PLAIN), unread=0),
@@ -122,7 +122,29 @@ def _checked_costs(costs: ArrayLike) -> Array:
 
 
 def minimise_flow(costs: ArrayLike, smoothness: float, solver: str = DEFAULT_SOLVER) -> Solution:
-    """Like `solve_flow`, but also gives the energy and a lower bound on it."""
+    """Like `solve_flow`, but also give the flow's energy and a lower bound on any flow's.
+
+    Parameters
+    ----------
+    costs : (H, W, 2r+1, 2r+1) array_like
+    smoothness : float
+    solver : str
+        All as for `solve_flow`.
+
+    Returns
+    -------
+    solution : Solution
+        With the (H, W, 2) `flow`, its `energy`, and the `lower_bound`.
+
+    Examples
+    --------
+    >>> costs = np.ones((1, 3, 3, 3))
+    >>> costs[0, [0, 2], 1, 2] = 0  # the outer cells want to move right
+    >>> costs[0, 1, 1, 0] = 0.9  # the middle one leans a little to the left
+    >>> solution = pliant.minimise_flow(costs, smoothness=0.5)
+    >>> solution.energy, round(solution.lower_bound, 3)
+    (1.0, 1.0)
+    """
     check_choice("solver", solver, SOLVERS)
     values, smoothness = _checked_costs(costs), check_smoothness(smoothness)
     rows, columns, side, _ = values.shape
@@ -138,21 +160,42 @@ def minimise_flow(costs: ArrayLike, smoothness: float, solver: str = DEFAULT_SOL
         # is dearer than that loses. Capping those keeps a huge "forbidden" cost from drowning the rest.
         excess = flat - least[:, None]
         np.minimum(excess, 8 * side * smoothness, out=excess)
-        labels, bound = _SOLVERS[solver](_Problem(excess.reshape(values.shape), smoothness))
+        labels, bound = _SOLVERS[solver](_FlowProblem(excess.reshape(values.shape), smoothness))
     flow = np.stack([labels % side, labels // side], axis=-1).reshape(rows, columns, 2) - side // 2
     energy = float(flat[np.arange(len(flat)), labels].sum()) + smoothness * roughness(flow)
     return Solution(flow, energy, min(bound + float(least.sum()), energy))
 
 
 def solve_flow(costs: ArrayLike, smoothness: float, solver: str = DEFAULT_SOLVER) -> Array:
-    """The (H, W, 2) integer flow `dx, dy` of low Σ costs + smoothness · Σ|Δu|₁.
+    """An integer flow of low Σ costs + smoothness · Σ|Δu|₁, where each 4-neighbour edge counts once.
 
-    `costs` is (H, W, 2r+1, 2r+1), indexed `[y, x, dy + r, dx + r]`; values are finite and may be negative.
-    Each 4-neighbour edge counts once. The problem is NP-hard, so every solver approximates:
+    Parameters
+    ----------
+    costs : (H, W, 2r+1, 2r+1) array_like
+        Indexed `[y, x, dy + r, dx + r]`. Values are finite, and may be negative.
+    smoothness : float
+        At least 0.
+    solver : str
+        The problem is NP-hard, so every solver approximates:
 
-    - "tempered": tree-reweighted messages that harden into belief propagation; fast, and low in energy.
-    - "trws", "bp": sequential belief propagation, tree-reweighted or plain.
-    - "expansion", "fastpd": α-expansion by graph cuts, and its primal-dual form.
-    - "fusion": several solvers' flows fused by QPBO; the slowest, and never above "tempered".
+        - "tempered": tree-reweighted messages that harden into belief propagation; fast, and low in energy.
+        - "trws", "bp": sequential belief propagation, tree-reweighted or plain.
+        - "expansion", "fastpd": α-expansion by graph cuts, and its primal-dual form.
+        - "fusion": several solvers' flows fused by QPBO; the slowest, and never above "tempered".
+
+    Returns
+    -------
+    flow : (H, W, 2) int array
+        `dx, dy` of each cell.
+
+    Examples
+    --------
+    >>> costs = np.ones((1, 3, 3, 3))
+    >>> costs[0, [0, 2], 1, 2] = 0  # the outer cells want to move right
+    >>> costs[0, 1, 1, 0] = 0.9  # the middle one leans a little to the left
+    >>> pliant.solve_flow(costs, smoothness=0)[0, :, 0]
+    array([ 1, -1,  1])
+    >>> pliant.solve_flow(costs, smoothness=0.5)[0, :, 0]
+    array([1, 1, 1])
     """
     return minimise_flow(costs, smoothness, solver).flow

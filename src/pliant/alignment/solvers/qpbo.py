@@ -49,6 +49,6 @@ def minimise_binary(gains: Array, edges: Array, tables: Array) -> Array:
     sides = max_flow(link_arcs(doubled[: copies * count], copies * nodes), capacity, excess)
     labels = np.empty(nodes, np.int64)
     for node in range(nodes):
-        one = sides[node] == SOURCE
-        labels[node] = one if submodular or one != (sides[nodes + node] == SOURCE) else UNDECIDED
+        takes_1 = sides[node] == SOURCE
+        labels[node] = takes_1 if submodular or takes_1 != (sides[nodes + node] == SOURCE) else UNDECIDED
     return labels

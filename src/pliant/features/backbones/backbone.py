@@ -10,14 +10,14 @@ import numpy as np
 from pliant.errors import ImageError, OptionError
 from pliant.execution.parallel import map_work
 from pliant.features.backbones.cache import MemoryCache
-from pliant.features.backbones.levels import Layout, Levels
+from pliant.features.backbones.levels import LevelLayout, Levels
 from pliant.features.backbones.maps import joined, projected, stored_maps, template_maps, template_stages
 from pliant.features.backbones.projection import ChannelWhitening, Projection
 from pliant.features.networks import Network, load_network
 from pliant.features.networks.devices import CPU
 from pliant.features.networks.weights import NAMED, Weights
+from pliant.features.quantizer import Quantizer
 from pliant.features.resampling import Box
-from pliant.features.rounding import Rounding
 from pliant.io.images import ImageLike, read_image
 from pliant.numerics.arrays import Array, Pixels
 from pliant.numerics.blas import one_blas_thread
@@ -26,8 +26,8 @@ _CHANNELS = 128
 _FITTED_IMAGES = 32
 _KEPT_BYTES = 400 << 20
 _CELL_LENGTH = 2.0  # suits the SVM's default cost
-_PATCH_LAYOUT = partial(Layout, unit=1, coarsest=20, slack=1.5, enlargement=1.3, tile=48)
-_CONVOLUTION_LAYOUT = partial(Layout, unit=2, coarsest=20, slack=1.0, enlargement=1.5, tile=96)
+_PATCH_LAYOUT = partial(LevelLayout, unit=1, coarsest=20, slack=1.5, enlargement=1.3, tile=48)
+_CONVOLUTION_LAYOUT = partial(LevelLayout, unit=2, coarsest=20, slack=1.0, enlargement=1.5, tile=96)
 _RENDERED_CELL = 20
 _ROUNDED_DEVIATIONS = 9
 
@@ -41,7 +41,7 @@ class Backbone:
 
     name: str
     weights: Weights
-    layout: Layout
+    layout: LevelLayout
     projection: Projection | None = None
     device: str = CPU
     channels: int = _CHANNELS
@@ -76,7 +76,7 @@ class Backbone:
         """The network is not loaded until an image needs it."""
         projection = state["projection"] and Projection(**state["projection"])
         colours = tuple(state["weights"].get("colours") or ()) or None
-        weights, layout = Weights(**state["weights"] | {"colours": colours}), Layout(**state["layout"])
+        weights, layout = Weights(**state["weights"] | {"colours": colours}), LevelLayout(**state["layout"])
         return cls(state["name"], weights, layout, projection, CPU, state["channels"], state["length"])
 
     def state(self) -> dict[str, Any]:
@@ -96,6 +96,10 @@ class Backbone:
     def on(self, device: str) -> "Backbone":
         """The same features, computed on another device."""
         return replace(self, device=device, revisits=False)
+
+    @property
+    def rounding(self) -> Quantizer:
+        return self.quantizer
 
     def fitted(self, images: Sequence[ImageLike], jobs: int = 1) -> "Backbone":
         if self.projection:
@@ -134,12 +138,12 @@ class Backbone:
         )
 
     @cached_property
-    def rounding(self) -> Rounding:
+    def quantizer(self) -> Quantizer:
         deviations = self._padded(np.sqrt(self._fit.variances), 1)
         # The PCA's few images understate the weak channels of others.
         reach = self.length * np.minimum(_ROUNDED_DEVIATIONS * np.maximum(deviations, self.channels**-0.5), 1)
         reach[-1] = self.padding[-1]
-        return Rounding(-reach, reach)
+        return Quantizer(-reach, reach)
 
     def prepare(self, pixels: Pixels, keep: bool = True) -> Levels:
         network, fit, keep = self.network, self._fit, keep and self.revisits

@@ -36,7 +36,7 @@ class DiskCache:
         return None
 
     def put(self, key: str, maps: list[Array]) -> None:
-        size = sum(one.nbytes for one in maps)
+        size = sum(cells.nbytes for cells in maps)
         if size > self.limit / 10:
             return
         try:

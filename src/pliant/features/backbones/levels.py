@@ -27,11 +27,11 @@ Run = Callable[[Array], Array]
 
 _MARGIN = 4
 _SHORT = 0.1  # the squared length below which a cell, of typical length 1, stays short
-_MOST_CELLS = 340  # along the side of a square level
+_MAX_CELLS = 340  # along the side of a square level
 
 
 @dataclass(frozen=True)
-class Layout:
+class LevelLayout:
     """Where a network is run. It is saved with the model, so that later releases run it in the same places.
 
     The network gives a cell for each `stride` pixels, and wants a multiple of `unit` cells. Level 0 has
@@ -55,13 +55,15 @@ class Span(NamedTuple):
 
 
 class Levels:
-    def __init__(self, pixels: Pixels, layout: Layout, run: Run, memory: MemoryCache | None = None) -> None:
+    def __init__(
+        self, pixels: Pixels, layout: LevelLayout, run: Run, memory: MemoryCache | None = None
+    ) -> None:
         self._pixels, self._layout, self._run, self._memory = pixels, layout, run, memory
         self._size = pixels.shape[1], pixels.shape[0]
         self._side = math.sqrt(math.prod(self._size))
-        most = min(layout.enlargement * self._side / layout.stride, _MOST_CELLS)
-        steps = max(math.ceil(math.log2(most / layout.coarsest) - 0.3), 0)
-        self._counts = np.geomspace(layout.coarsest, most, steps + 1).tolist()
+        finest = min(layout.enlargement * self._side / layout.stride, _MAX_CELLS)
+        steps = max(math.ceil(math.log2(finest / layout.coarsest) - 0.3), 0)
+        self._counts = np.geomspace(layout.coarsest, finest, steps + 1).tolist()
         self._levels: dict[int, Array] = {}
         self._locks = [threading.Lock() for _ in self._counts]
 
@@ -116,7 +118,7 @@ class Levels:
         return self._size, hashlib.sha256(np.ascontiguousarray(self._pixels).data).digest()
 
 
-def _spans(count: int, layout: Layout, whole: bool) -> Iterator[Span]:
+def _spans(count: int, layout: LevelLayout, whole: bool) -> Iterator[Span]:
     parts = 1 if whole or count <= layout.tile else -(-count // (layout.tile - 2 * _MARGIN))
     edges = [2 * (count * part // parts // 2) for part in range(parts)] + [count]
     for start, stop in pairwise(edges):

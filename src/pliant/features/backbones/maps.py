@@ -1,4 +1,4 @@
-"""The maps that templates read: a transformer's only one, or a convolutional network's at strides 16 and 32."""
+"""The maps that templates read: a transformer's only one, or those at strides 16 and 32."""
 
 import hashlib
 from collections.abc import Sequence

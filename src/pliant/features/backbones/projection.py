@@ -42,7 +42,7 @@ class Projection:
             0,
         )
         for pair in pairs:
-            x, y = (one.reshape(-1, total) for one in pair)
+            x, y = (side.reshape(-1, total) for side in pair)
             even, odd, step = (x + y) / 2, (x - y) / 2, np.diff(pair[0], axis=1).reshape(-1, total)
             even_squares, odd_squares = even.T @ even, odd.T @ odd
             mean += even.sum(axis=0)

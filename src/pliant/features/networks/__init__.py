@@ -3,15 +3,22 @@
 ONNX Runtime runs the architectures whose graphs ship. PyTorch runs the others, and all on a GPU.
 """
 
+import os
 import threading
+from contextlib import suppress
 from functools import lru_cache
 from typing import Protocol
 
-from pliant.errors import PliantError, StorageError
-from pliant.features.networks.devices import CPU, require_deep, torch_device
+from pliant.errors import OptionError, PliantError, StorageError
+from pliant.features.networks.devices import CPU, has_bfloat16, require_deep, torch_device
 from pliant.features.networks.weights import CONFIG, Weights, shipped_graph
 from pliant.numerics.arrays import Array
 
+# ONNX Runtime reports to its makers unless this is set before it starts.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+
+# PyTorch runs these at least 1.5 times as fast, on a processor with bfloat16.
+_FASTER_IN_BFLOAT16 = {"resnet18": "timm", "dinov2-small": "transformers"}
 _loading = threading.Lock()
 
 
@@ -42,7 +49,7 @@ def load_network(weights: Weights, device: str = CPU) -> Network:
 def _load(weights: Weights, device: str) -> Network:
     folder = weights.folder()
     try:
-        if device == CPU and shipped_graph(folder):
+        if device == CPU and (graph := shipped_graph(folder)) and not _torch_is_faster(graph.stem):
             from pliant.features.networks.onnx_runtime import OnnxNetwork
 
             return OnnxNetwork(weights)
@@ -57,3 +64,10 @@ def _load(weights: Weights, device: str) -> Network:
         raise StorageError(
             f"{folder}: is damaged, or not the backbone that {CONFIG} says ({cause})"
         ) from error
+
+
+def _torch_is_faster(graph: str) -> bool:
+    if graph in _FASTER_IN_BFLOAT16:
+        with suppress(OptionError):
+            return has_bfloat16() and bool(require_deep(_FASTER_IN_BFLOAT16[graph], graph))
+    return False

@@ -20,6 +20,12 @@ def require_deep(module: str, purpose: str) -> Any:
         ) from error
 
 
+def has_bfloat16() -> bool:
+    """Whether the processor multiplies bfloat16 natively."""
+    capabilities = getattr(require_deep("torch", "bfloat16").cpu, "get_capabilities", dict)()
+    return bool(capabilities.get("avx512_bf16") or capabilities.get("amx_bf16"))
+
+
 def check_device(device: str) -> None:
     if not re.fullmatch(r"cpu|cuda(:\d+)?", str(device)):
         raise OptionError(f"unknown device {device!r}: choose cpu, cuda or cuda:N")

@@ -10,7 +10,7 @@ from safetensors.torch import load_file
 from torch import Tensor
 
 from pliant.errors import OptionError
-from pliant.features.networks.devices import CPU, require_deep
+from pliant.features.networks.devices import CPU, has_bfloat16, require_deep
 from pliant.features.networks.weights import CONFIG, TENSORS, Weights, read_config
 from pliant.numerics.arrays import Array
 
@@ -26,9 +26,11 @@ class TorchNetwork:
         config = read_config(folder)
         self.device, self.dtype = device, dtype or _fastest_dtype(device)
         self.runtime = f"torch {device} {self.dtype}"
-        self.model, self.forward = (_from_timm if "architecture" in config else _from_transformers)(
-            folder, config
-        )
+        if "architecture" in config:
+            self.model, self.forward = _from_timm(folder, config)
+        else:
+            # PyTorch's fused attention leaves a processor's bfloat16 products unused.
+            self.model, self.forward = _from_transformers(folder, config, eager=self.dtype == torch.bfloat16)
         self.model.eval().to(device, self.dtype, memory_format=torch.channels_last)
         self._mean, self._std = (torch.from_numpy(part).to(device) for part in weights.normalisation(folder))
         side = 4 * config.get("patch_size", 16)
@@ -46,9 +48,7 @@ class TorchNetwork:
 def _fastest_dtype(device: str) -> torch.dtype:
     if device != CPU:
         return torch.float16
-    capabilities: Any = getattr(torch.cpu, "get_capabilities", dict)()
-    native = capabilities.get("avx512_bf16") or capabilities.get("amx_bf16")
-    return torch.bfloat16 if native else torch.float32
+    return torch.bfloat16 if has_bfloat16() else torch.float32
 
 
 def _from_timm(folder: Path, config: dict[str, Any]) -> tuple[Any, Forward]:
@@ -73,7 +73,7 @@ def _from_timm(folder: Path, config: dict[str, Any]) -> tuple[Any, Forward]:
     return model, forward
 
 
-def _from_transformers(folder: Path, config: dict[str, Any]) -> tuple[Any, Forward]:
+def _from_transformers(folder: Path, config: dict[str, Any], eager: bool) -> tuple[Any, Forward]:
     kind = config.get("model_type")
     if kind not in (*_PATCH_TYPES, "resnet"):
         raise OptionError(
@@ -87,10 +87,11 @@ def _from_transformers(folder: Path, config: dict[str, Any]) -> tuple[Any, Forwa
         - transformers.PretrainedConfig().to_dict().keys()
     )
     settings = transformers.AutoConfig.for_model(kind, **{key: config[key] for key in own & config.keys()})
+    extra: dict[str, Any] = {"add_pooling_layer": False} if kind == "vit" else {}
     with _quiet(transformers.logging):
         model, report = transformers.AutoModel.from_pretrained(
             folder, config=settings, use_safetensors=True, trust_remote_code=False, local_files_only=True,
-            output_loading_info=True, **({"add_pooling_layer": False} if kind == "vit" else {}),
+            output_loading_info=True, attn_implementation="eager" if eager else None, **extra,
         )  # fmt: skip
     if missing := sorted(key for key in report["missing_keys"] if "num_batches" not in key):
         raise ValueError(f"it has no {missing[0]}")

@@ -5,8 +5,9 @@ import json
 import logging
 import os
 import re
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +24,7 @@ GRAPHS = Path(__file__).with_name("graphs")
 _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 _IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 _VIT = (0.5, 0.5, 0.5), (0.5, 0.5, 0.5)
-_OFFLINE = f"Set {FOLDER_VARIABLE} to a folder with those files, or use --features colour, which needs none"
+_OFFLINE = f"Set {FOLDER_VARIABLE} to a folder with its {CONFIG} and {TENSORS}, or use --features colour"
 
 
 @dataclass(frozen=True)
@@ -50,8 +51,11 @@ class Weights:
         if folder.is_dir():
             source, revision = str(folder.resolve()), None
         elif _HUB_NAME.fullmatch(name):
-            folder = _download(name, None, f"Give a folder with those files in place of {name}")
+            advice = f"Give a folder with its files in place of {name}"
+            folder = _download(name, None, advice)
             source, revision = name, folder.name
+            if "model_type" in read_config(folder):
+                _download(name, revision, advice, optional=[PREPROCESSOR])
         else:
             raise OptionError(f"{name}: no such folder, and no name on the hub")
         return cls(source, revision, _digest(folder), _settings_digest(folder), _preprocessor_colours(folder))
@@ -71,11 +75,8 @@ class Weights:
         return folder
 
     def normalisation(self, folder: Path) -> Array:
-        """The (3, 1, 1) means, then deviations, that the network expects taken out of pixels from 0 to 255."""
-        config = read_config(folder)
-        mean, std = _VIT if config.get("model_type") == "vit" else _IMAGENET
-        timm = config.get("pretrained_cfg", {})
-        colours = self.colours or (*timm.get("mean", mean), *timm.get("std", std))
+        """The (3, 1, 1) means, then deviations, that standardise pixels from 0 to 255."""
+        colours = self.colours or _default_colours(read_config(folder))
         return 255 * np.array(colours, np.float32).reshape(2, 3, 1, 1)
 
     def _fault(self, folder: Path) -> str:
@@ -136,11 +137,17 @@ def read_config(folder: Path, name: str = CONFIG) -> dict[str, Any]:
         raise StorageError(f"{folder / name}: cannot read the backbone's settings: {error}") from error
 
 
+def _default_colours(config: dict[str, Any]) -> tuple[Sequence[float], Sequence[float]]:
+    mean, std = _VIT if config.get("model_type") == "vit" else _IMAGENET
+    timm = config.get("pretrained_cfg", {})
+    return timm.get("mean", mean), timm.get("std", std)
+
+
 def _preprocessor_colours(folder: Path) -> tuple[float, ...] | None:
-    if not (folder / PREPROCESSOR).exists():
+    config = read_config(folder)
+    if "model_type" not in config or not (folder / PREPROCESSOR).exists():
         return None
-    given = read_config(folder, PREPROCESSOR)
-    mean, std = _VIT if read_config(folder).get("model_type") == "vit" else _IMAGENET
+    given, (mean, std) = read_config(folder, PREPROCESSOR), _default_colours(config)
     mean, std = (given.get("image_mean") or mean, given.get("image_std") or std)
     if not given.get("do_normalize", True):
         mean, std = (0, 0, 0), (1, 1, 1)
@@ -165,17 +172,23 @@ def _settings_digest(folder: Path) -> str:
     return hashlib.sha256(json.dumps(read_config(folder), sort_keys=True).encode()).hexdigest()
 
 
-def _download(source: str, revision: str | None, advice: str) -> Path:
+def _download(source: str, revision: str | None, advice: str, optional: Sequence[str] = ()) -> Path:
+    """The folder of the hub's cache with these files. The hub is asked only for what the cache never saw."""
     import huggingface_hub as hub
 
-    try:
-        paths = [hub.try_to_load_from_cache(source, name, revision=revision) for name in (CONFIG, TENSORS)]
-        if not all(isinstance(path, str) for path in paths):
-            log.info("Downloading %s from the Hugging Face hub", source)
-            paths = [hub.hf_hub_download(source, name, revision=revision) for name in (CONFIG, TENSORS)]
-    except Exception as error:  # the hub's client lets its HTTP library's errors through
-        cause = str(error).strip().partition("\n")[0]
-        raise OptionError(
-            f"{source}: its {CONFIG} and {TENSORS} cannot be downloaded ({cause}). {advice}"
-        ) from error
-    return Path(str(paths[1])).parent
+    for name in (*optional, CONFIG, TENSORS):
+        try:
+            path = hub.try_to_load_from_cache(source, name, revision=revision)
+            if name not in optional and not isinstance(path, str):
+                if name == TENSORS:
+                    log.info("Downloading %s from the Hugging Face hub, once", source)
+                path = hub.hf_hub_download(source, name, revision=revision)
+            elif path is None:
+                with suppress(hub.errors.RemoteEntryNotFoundError):
+                    hub.hf_hub_download(source, name, revision=revision)
+        except Exception as error:  # the hub's client lets its HTTP library's errors through
+            cause = str(error).strip().partition("\n")[0]
+            raise OptionError(
+                f"{source}: is no folder, and cannot be downloaded ({cause}). {advice}"
+            ) from error
+    return Path(str(path)).parent
