@@ -10,9 +10,18 @@ from pathlib import Path
 import numpy as np
 
 import pliant
+from pliant.detection.class_model import Boxing, Suppression
+from pliant.detection.models import METHODS
 
 # The paper's setting: HOG, n = 3, m = 10, every class mirrored, and nothing smaller than a template.
-SETTING = {"features": "hog", "components": 3, "flows": 10, "mirror": True, "enlarge": False}
+SETTING = {
+    "features": "hog",
+    "method": "dictionary",
+    "components": 3,
+    "flows": 10,
+    "mirror": True,
+    "enlarge": False,
+}
 CACHE_MB = 4000  # so that many classes share each pass over the images
 
 
@@ -23,8 +32,16 @@ def report(stage: str, done: int, total: int) -> None:
 
 def plain(detector: pliant.Detector) -> pliant.Detector:
     """As the paper detects: no box regression, no voting, and each class on its own."""
-    bare = {"regressors": (), "vote_temperature": 0.0, "rivals": ()}
-    return replace(detector, models=tuple(replace(model, **bare) for model in detector.models))
+    models = (
+        replace(
+            model,
+            boxing=Boxing(),
+            suppression=Suppression(model.suppression.overlap),
+            calibration=replace(model.calibration, rivals=()),
+        )
+        for model in detector.models
+    )
+    return replace(detector, models=tuple(models))
 
 
 class Study:
@@ -65,13 +82,15 @@ class Study:
             if callable(options.get("basis")):
                 options["basis"] = options["basis"]()
             options = self.setting | self._shared() | {"cache_mb": CACHE_MB} | options
-            pliant.train(data, classes, checkpoint=self._file(name, ".checkpoint"), **options).save(path)
+            if "flows" not in METHODS[options.get("method", "dictionary")].options:
+                options.pop("flows", None)
+            pliant.train(data, classes, checkpoint=self._file(name, ".checkpoint"), output=path, **options)
         return pliant.load(path)
 
     def basis(self, name: str, classes) -> Path:
         path = self._file(name, ".basis")
         if not path.exists():
-            setting = {key: value for key, value in self.setting.items() if key != "flows"}
+            setting = {key: value for key, value in self.setting.items() if key not in ("flows", "method")}
             pliant.learn_basis(self.training, classes, **setting, **self._shared()).save(path)
         return path
 

@@ -19,7 +19,7 @@ def detector(demo_folder):
 
 @pytest.fixture(scope="module")
 def sample(demo_folder):
-    return next(one for one in pliant.load_dataset(demo_folder / "scenes" / "test") if len(one.boxes))
+    return next(scene for scene in pliant.load_dataset(demo_folder / "scenes" / "test") if len(scene.boxes))
 
 
 def assert_same(first, second):
@@ -122,7 +122,9 @@ def test_files_of_format_version_1_open_and_find_their_object(method):
 
 def test_an_imported_voc_release5_model_finds_bicycles(shared_data):
     samples = [
-        one for one in pliant.load_dataset(shared_data / "voc2007-bicycle", "test") if "bicycle" in one.labels
+        scene
+        for scene in pliant.load_dataset(shared_data / "voc2007-bicycle", "test")
+        if "bicycle" in scene.labels
     ]
     imported = pliant.load(shared_data / "voc-release5" / "bicycle_final.mat")
     assert pliant.evaluate(imported, pliant.Dataset(samples[:30])).mean_ap > 0.55
@@ -131,11 +133,11 @@ def test_an_imported_voc_release5_model_finds_bicycles(shared_data):
 def test_an_imported_box_predictor_moves_edges_toward_its_parts_and_is_saved(shared_data, tmp_path):
     pliant.load(shared_data / "voc-release5" / "car_final.mat").save(tmp_path / "car.pliant")
     model = pliant.load(tmp_path / "car.pliant").models[0]
-    for parts, correction in zip(model.components, model.corrections, strict=True):
+    for parts, correction in zip(model.components, model.boxing.corrections, strict=True):
         rest = sum(4 * 9**digit for digit in range(16))
         one_cell_right = rest + sum(9**digit for digit in range(0, 16, 2))
         for mirrored, sign in ((False, 1), (True, -1)):
-            before, after = correction.shifts(parts, np.array([rest, one_cell_right]), mirrored)
+            before, after = correction.shifts(parts.part_places(np.array([rest, one_cell_right])), mirrored)
             cells = sign * (after - before) * 2 * parts.extent[0]
             assert 0 < cells[[0, 2]].mean() < 1.5
 
@@ -144,7 +146,7 @@ def test_the_bundled_detector_finds_bicycles_and_narrows(shared_data):
     detector, test = pliant.load("voc2007"), pliant.load_dataset(shared_data / "voc2007-bicycle", "test")
     assert len(detector.classes) == 20
     result = pliant.evaluate(
-        detector, [one for one in test if "bicycle" in one.labels][:25], classes=["bicycle"]
+        detector, [scene for scene in test if "bicycle" in scene.labels][:25], classes=["bicycle"]
     )
     assert result.held_out
     assert result.mean_ap > 0.5

@@ -6,14 +6,15 @@ from scipy.ndimage import gaussian_filter
 
 from pliant.deformation.flow import warp
 from pliant.detection import pyramid as pyramids
-from pliant.detection import spectral
-from pliant.detection.class_model import ClassModel
-from pliant.detection.continuous import continuous_gains
-from pliant.detection.correlation import Filters, Windows
+from pliant.detection.class_model import Cascade, ClassModel
+from pliant.detection.correlation import Windows
 from pliant.detection.locating import CANDIDATE
-from pliant.detection.models import Dictionary, Parts, Rigid, Unshared
+from pliant.detection.models import Rigid
+from pliant.detection.models.alternatives import Dictionary, Unshared
+from pliant.detection.models.parts import Parts
 from pliant.detection.pyramid import Pyramid, whole_level
-from pliant.detection.scanning import Search, Settings
+from pliant.detection.scanning import ScanSettings, Search
+from pliant.detection.sizes import Sizes
 from pliant.detection.suppression import suppress
 from pliant.detection.view import View
 from pliant.features import get_features
@@ -48,7 +49,7 @@ def literal_score(component, root, fine):
             component.biases + [np.vdot(component.fine, warp(inner, f)) for f in component.flows]
         )
     if isinstance(component, Unshared):
-        return score + max(component.biases + [np.vdot(one, inner) for one in component.fine])
+        return score + max(component.biases + [np.vdot(cells, inner) for cells in component.fine])
     if isinstance(component, Parts):
         for part, (x, y), cost in zip(component.parts, component.anchors, component.costs, strict=True):
             score += max(
@@ -77,7 +78,7 @@ def padded_level(view, cell, margin):
 def test_scores_equal_the_formula_at_every_place(rng, kind, mirrored):
     view, component = random_view(rng), random_component(rng, kind)
     exact, pyramid = (
-        Pyramid(view, [whole_level(view, 8)], component.footprint, exact=one) for one in (True, False)
+        Pyramid(view, [whole_level(view, 8)], component.footprint, exact=floats) for floats in (True, False)
     )
     scores, choices = component.score(exact.placements(slice(None), (3, 4)), mirrored)
     roots, fines = padded_level(view, 8, 2), padded_level(view, 4, 8)
@@ -109,35 +110,20 @@ def test_the_score_is_the_weights_times_phi(rng, kind):
     examples = Examples.cut(pyramid, np.arange(20), False, component.footprint, 0).scored_by(component)
     rows = np.empty((20, component.length), np.float32)
     for chunk, root, fine in examples.crops():
-        component.describe(root, fine, examples.choices[chunk], rows[chunk])
+        component.feature_vector(root, fine, examples.choices[chunk], rows[chunk])
     own = weights[head:].reshape(count, component.length - head)[component.blocks(examples.choices)[2]]
     expected = rows[:, :head] @ weights[:head] + (rows[:, head:] * own).sum(axis=1) + 0.5
     np.testing.assert_allclose(examples.scores, expected, atol=0.05)
 
 
-@pytest.mark.parametrize("mirror", [False, True])
-def test_spectral_scoring_equals_direct_scoring(rng, mirror):
-    components = (random_component(rng, "dictionary", 5, 8), random_component(rng, "unshared", 9, 4))
-    model = ClassModel("thing", components, mirror, (40, 400), (1, 0), 1)
-    view = random_view(rng, 200, 290)
-    pyramid = Pyramid(view, [whole_level(view, cell) for cell in (6, 8, 16)], model.footprint, exact=True)
-    places = pyramid.between(8, 16)
-    responses = iter(spectral.fine_responses(pyramid, model, places))
-    for component in components:
-        for templates in (component.deformed(), HOG.mirror(component.deformed()))[: 1 + mirror]:
-            direct = pyramid.placements(places, component.shape).fine.correlate(
-                Filters(templates, HOG.rounding)
-            )
-            np.testing.assert_allclose(next(responses), direct, atol=1e-4)
-
-
 def test_cutting_a_pyramid_into_pieces_keeps_every_window(rng, monkeypatch):
     component = random_component(rng, "dictionary")
     component.biases[:] = 100  # every window is a candidate
-    model, view = ClassModel("thing", (component,), True, (28, 56), (1, 0), 1), random_view(rng, 160, 208)
+    cascade, view = Cascade((random_component(rng, "rigid"),), 0), random_view(rng, 160, 208)
+    model = ClassModel("thing", (component,), True, Sizes((28, 56), (1, 0)), 1, cascade=cascade)
 
     def candidates():
-        found = Search(view, [model], Settings(1, exact=True)).candidates(jobs=2)[0]
+        found = Search(view, [model], ScanSettings(1, exact=True)).candidates(jobs=2)[0]
         return found[np.lexsort([found["mirrored"], *found["box"].T])]
 
     whole = candidates()
@@ -155,7 +141,7 @@ def test_continuous_search_finds_a_flow_between_the_dictionarys(rng):
     flows = np.concatenate([-2 * np.sqrt(48) * shift, 2 * np.sqrt(48) * shift])
     component = Dictionary(HOG, np.zeros((3, 4, 32)), np.zeros(2), np.array([4, 3]), template, flows, shift)
     window = Windows(template.ravel(), 32, np.array([0]), np.array([8]))
-    gain = continuous_gains(component, window, np.array([1]), mirrored=False)[0]
+    gain = component.continuous_gains(window, np.array([1]), mirrored=False)[0]
     assert np.isclose(gain, np.vdot(template, template - warp(template, flows[1])), rtol=1e-4)
 
 

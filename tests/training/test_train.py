@@ -1,4 +1,5 @@
 import logging
+from functools import partial
 
 import numpy as np
 import pytest
@@ -8,7 +9,9 @@ import pliant
 from pliant.numerics import boxes
 from pliant.training.mining import is_background
 from pliant.training.photos import survey
+from pliant.training.recipe import HOG
 
+train = partial(pliant.train, features="colour")
 LEFT, RIGHT = ("arrow", False, "black"), ("arrow", True, "black")
 
 
@@ -30,16 +33,14 @@ def saved(detector, folder):
     ids=str,
 )
 def test_every_method_learns_saves_and_detects(arrows, tmp_path, options):
-    saved(pliant.train(arrows(8), **options), tmp_path)
+    saved(train(arrows(8), **options), tmp_path)
     assert pliant.evaluate(pliant.load(tmp_path / "model.pliant"), arrows(8)).mean_ap > 0.85
 
 
 def test_the_model_depends_on_the_seed_and_not_on_the_threads(arrows, tmp_path):
     data = arrows(8)
-    one, three, other = (
-        saved(pliant.train(data, seed=s, jobs=j), tmp_path) for s, j in ((0, 1), (0, 3), (1, 1))
-    )
-    assert one == three != other
+    single, three, other = (saved(train(data, seed=s, jobs=j), tmp_path) for s, j in ((0, 1), (0, 3), (1, 1)))
+    assert single == three != other
 
 
 def test_an_interrupted_training_resumes_to_the_same_model(arrows, tmp_path):
@@ -50,42 +51,42 @@ def test_an_interrupted_training_resumes_to_the_same_model(arrows, tmp_path):
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        pliant.train(data, checkpoint=checkpoint, progress=interrupt)
-    resumed = pliant.train(data, checkpoint=checkpoint, progress=lambda stage, *_: stages.append(stage))
+        train(data, checkpoint=checkpoint, progress=interrupt)
+    resumed = train(data, checkpoint=checkpoint, progress=lambda stage, *_: stages.append(stage))
     assert not any(stage.startswith("roots") for stage in stages)
     assert not checkpoint.exists()
-    assert saved(resumed, tmp_path) == saved(pliant.train(data), tmp_path)
+    assert saved(resumed, tmp_path) == saved(train(data), tmp_path)
 
 
 def test_a_left_arrow_is_not_found_as_a_right_one(arrows):
-    detector = pliant.train(arrows(10))
+    detector = train(arrows(10))
     assert not detector.models[0].mirror
-    assert all(len(detector.detect(one.path)) == 1 for one in arrows(5))
-    assert not any(len(detector.detect(one.path)) for one in arrows(5, kinds=[RIGHT]))
+    assert all(len(detector.detect(scene.path)) == 1 for scene in arrows(5))
+    assert not any(len(detector.detect(scene.path)) for scene in arrows(5, kinds=[RIGHT]))
 
 
 def test_a_class_seen_both_ways_shares_its_mirror(arrows):
-    detector = pliant.train(arrows(10, kinds=[LEFT, RIGHT]))
-    left, right = (detector.detect(one.path) for one in arrows(2, kinds=[LEFT, RIGHT]))
+    detector = train(arrows(10, kinds=[LEFT, RIGHT]))
+    left, right = (detector.detect(scene.path) for scene in arrows(2, kinds=[LEFT, RIGHT]))
     assert left.mirrored[0] != right.mirrored[0]
 
 
 def test_look_alikes_do_not_both_claim_an_object(arrows):
     kinds = [("red", False, "darkred"), ("blue", False, "darkblue")]
-    detector = pliant.train(arrows(16, kinds=kinds))
-    for one in arrows(6, kinds=kinds):
-        assert detector.detect(one.path).labels.tolist() == one.labels.tolist()
-        every, narrowed = (detector.detect(one.path, classes=c, min_confidence=0) for c in (None, ["red"]))
+    detector = train(arrows(16, kinds=kinds))
+    for scene in arrows(6, kinds=kinds):
+        assert detector.detect(scene.path).labels.tolist() == scene.labels.tolist()
+        every, narrowed = (detector.detect(scene.path, classes=c, min_confidence=0) for c in (None, ["red"]))
         np.testing.assert_allclose(narrowed.scores, every.scores[every.labels == "red"])
 
 
 def test_turned_objects_are_found_with_their_angle(arrows):
-    detector = pliant.train(arrows(10))
+    detector = train(arrows(10))
     for turn in (-45, 30):
-        (one,) = arrows(1, turn=turn)
-        found = detector.detect(one.path, rotate=60)
+        (scene,) = arrows(1, turn=turn)
+        found = detector.detect(scene.path, rotate=60)
         assert abs(found.angles[0] - turn) < 10
-        assert boxes.iou(found.boxes[:1], one.boxes)[0, 0] > 0.5
+        assert boxes.iou(found.boxes[:1], scene.boxes)[0, 0] > 0.5
 
 
 @pytest.mark.parametrize(
@@ -94,11 +95,11 @@ def test_turned_objects_are_found_with_their_angle(arrows):
     ids=["tiny", "12:1", "fills the frame"],
 )
 def test_five_examples_of_any_shape_are_enough(arrows, shape):
-    assert pliant.evaluate(pliant.train(arrows(5, **shape)), arrows(6, **shape)).mean_ap > 0.8
+    assert pliant.evaluate(train(arrows(5, **shape)), arrows(6, **shape)).mean_ap > 0.8
 
 
 def test_one_example_trains_without_an_estimate(arrows):
-    detector, (other,) = pliant.train(arrows(1)), arrows(1)
+    detector, (other,) = train(arrows(1)), arrows(1)
     assert detector.models[0].estimate is None
     assert boxes.iou(detector.detect(other.path, min_confidence=0).boxes[:1], other.boxes)[0, 0] > 0.5
 
@@ -109,7 +110,7 @@ def test_bad_files_and_odd_boxes_are_skipped_and_named(arrows, caplog):
     odd = [cut, pliant.Sample(empty.path, [[5, 5, 5, 9]], ["arrow"])]
     odd.append(pliant.Sample(sliver.path, [*sliver.boxes, [0, 0, 2, 110]], ["arrow"] * 2))
     with caplog.at_level(logging.WARNING, "pliant"):
-        detector = pliant.train([*good, *odd])
+        detector = train([*good, *odd])
     assert cut.path.name in caplog.text
     assert empty.path.name in caplog.text
     assert pliant.evaluate(detector, arrows(4)).mean_ap > 0.8
@@ -121,7 +122,7 @@ def test_ignored_boxes_are_never_background(arrows):
         path, [[0, 0, 40, 40], [60, 0, 160, 100]], ["arrow", "arrow"], ignore=[False, True]
     )
     windows = np.array([[2, 2, 42, 42], [80, 20, 100, 40], [50, 0, 150, 100], [30, 30, 55, 70]])
-    assert is_background(windows, survey([sample], 1, None)[0], "arrow").tolist() == [
+    assert is_background(windows, survey([sample], 1, None)[0], "arrow", HOG).tolist() == [
         False,
         False,
         False,
@@ -143,11 +144,11 @@ def test_ignored_boxes_are_never_background(arrows):
 )
 def test_bad_options_are_refused(arrows, options):
     with pytest.raises(pliant.PliantError):
-        pliant.train(arrows(2), **options)
+        train(arrows(2), **options)
 
 
 def test_real_faces(shared_data):
-    detector = pliant.train(pliant.load_dataset(shared_data / "dlib-faces" / "training.xml"))
+    detector = train(pliant.load_dataset(shared_data / "dlib-faces" / "training.xml"))
     test = pliant.load_dataset(shared_data / "dlib-faces" / "testing.xml")
     assert pliant.evaluate(detector, test).mean_ap > 0.95
 
@@ -160,7 +161,7 @@ def test_forgotten_boxes_do_not_spoil_the_model(arrows, tmp_path):
         both = np.concatenate([left.boxes, right.boxes + np.array([160, 0, 160, 0])])
         labelled = both[: 1 if number % 3 else 2]
         samples.append(pliant.Sample(path, labelled, ["arrow"] * len(labelled)))
-    result = pliant.evaluate(pliant.train(samples), arrows(12))
+    result = pliant.evaluate(train(samples), arrows(12))
     assert result.mean_ap > 0.95
     assert result.recall > 0.8  # confidences are of being labelled, which a third of the arrows were not
 
@@ -168,28 +169,30 @@ def test_forgotten_boxes_do_not_spoil_the_model(arrows, tmp_path):
 def test_crops_and_backgrounds_find_objects_in_scenes(arrows, tmp_path):
     for name in ("crops", "backgrounds"):
         (tmp_path / "own" / name).mkdir(parents=True)
-    for one in arrows(12, size=(120, 80)):
-        Image.open(one.path).crop(one.boxes[0].tolist()).save(tmp_path / "own" / "crops" / one.path.name)
-    for one in arrows(6, size=(1, 1)):
-        Image.open(one.path).save(tmp_path / "own" / "backgrounds" / one.path.name)
+    for scene in arrows(12, size=(120, 80)):
+        Image.open(scene.path).crop(scene.boxes[0].tolist()).save(
+            tmp_path / "own" / "crops" / scene.path.name
+        )
+    for scene in arrows(6, size=(1, 1)):
+        Image.open(scene.path).save(tmp_path / "own" / "backgrounds" / scene.path.name)
     data = pliant.load_dataset(tmp_path / "own" / "crops", backgrounds=tmp_path / "own" / "backgrounds")
     scenes = arrows(8, size=(100, 67), canvas=(240, 180), kinds=[(data.classes[0], False, "black")])
-    result = pliant.evaluate(pliant.train(data), scenes)
+    result = pliant.evaluate(train(data), scenes)
     assert result.mean_ap > 0.9
     assert result.recall > 0.8
 
 
 def test_flat_colours_are_not_objects(arrows):
-    detector = pliant.train(arrows(6, kinds=[("arrow", False, "darkred")]))
+    detector = train(arrows(6, kinds=[("arrow", False, "darkred")]))
     for colour in ((255, 0, 0), (140, 0, 0), (0, 0, 0), (255, 255, 0)):
         assert not len(detector.detect(np.full((240, 320, 3), colour, np.uint8)))
 
 
 def test_a_size_range_without_any_box_is_refused(arrows):
     with pytest.raises(pliant.PliantError, match="between 5 and 10 pixels"):
-        pliant.train(arrows(2), size_range=(5, 10))
+        train(arrows(2), size_range=(5, 10))
 
 
 def test_roots_of_one_box_each_are_still_mirrored(demo_folder):
     data = pliant.load_dataset(demo_folder / "scenes" / "train")[:3]
-    assert pliant.train(data, method="many-roots", size_range=(60, 150)).models[0].mirror
+    assert train(data, method="many-roots", size_range=(60, 150)).models[0].mirror

@@ -24,7 +24,7 @@ def basis(
     dataset = pliant.load_dataset(data, split)
     with common.progress_display() as progress:
         shared = pliant.learn_basis(
-            dataset, common.class_list(classes), features, seed, jobs=jobs, progress=progress
+            dataset, common.class_list(classes, dataset.classes), features, seed, jobs=jobs, progress=progress
         )
     shared.save(output)
     if as_json:

@@ -26,12 +26,11 @@ def inspect(
     (common.show_json if as_json else show_model)(describe(detector))
     if output is None:
         return
-    from pliant.io.storage import atomic
+    from pliant.io.images import save_picture
     from pliant.report.model_page import template_sheet, write_model_page
 
     if output.suffix.lower() == ".png":
-        with atomic(output) as draft:
-            template_sheet(detector).save(draft)
+        save_picture(template_sheet(detector), output)
     else:
         write_model_page(detector, output, title=Path(model).name)
     common.log.info("Wrote %s", output)

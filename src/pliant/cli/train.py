@@ -2,7 +2,7 @@
 
 import time
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -13,6 +13,10 @@ from pliant.cli.inspect import show_model
 _FROM_DATA = "[default: from the data]"
 
 
+def _research(metavar: str | None, text: str) -> Any:
+    return typer.Option(metavar=metavar, help=text, rich_help_panel="The papers' options")
+
+
 def train(
     data: common.DataArgument,
     output: Annotated[Path, typer.Option("--output", "-o", metavar="MODEL", help="The model file to write.")],
@@ -21,14 +25,11 @@ def train(
     backgrounds: Annotated[
         Path | None, typer.Option(metavar="DIR", help="More images that show none of the objects.")
     ] = None,
-    method: Annotated[
-        str, typer.Option(metavar="NAME", help="dictionary, or a baseline: roots, many-roots, unshared, dpm.")
-    ] = "dictionary",
     features: Annotated[
         str | None,
         typer.Option(
             metavar="NAME",
-            help="colour, hog, or a backbone: mobilenet, resnet18, dinov2-small. [default: colour]",
+            help="mobilenet, resnet18, dinov2-small; with no download, colour or hog. [default: mobilenet]",
         ),
     ] = None,
     rotate: searching.RotateOption = None,
@@ -37,28 +38,21 @@ def train(
     mirror: Annotated[
         bool | None, typer.Option("--mirror/--no-mirror", help=f"Find mirror images too. {_FROM_DATA}")
     ] = None,
-    components: Annotated[
-        int | None, typer.Option(min=1, metavar="N", help=f"Box shapes for each class. {_FROM_DATA}")
+    method: Annotated[
+        str | None, _research("NAME", "dictionary, roots, many-roots, unshared or dpm. [default: the best]")
     ] = None,
-    flows: Annotated[
-        int | None, typer.Option(min=1, metavar="M", help=f"Deformations for each component. {_FROM_DATA}")
-    ] = None,
-    bases: Annotated[int, typer.Option(min=1, metavar="K", help="Flow bases for each component.")] = 5,
-    basis: Annotated[
-        str, typer.Option(metavar="own|shared|common|FILE", help="Whose flows the bases come from.")
-    ] = "own",
-    flow_source: Annotated[
-        str, typer.Option(metavar="blocks|mrf", help="How flows are estimated.")
-    ] = "blocks",
+    components: Annotated[int | None, _research("N", f"Box shapes for each class. {_FROM_DATA}")] = None,
+    flows: Annotated[int | None, _research("M", f"Deformations for each component. {_FROM_DATA}")] = None,
+    bases: Annotated[int, _research("K", "Flow bases for each component.")] = 5,
+    basis: Annotated[str, _research("own|shared|common|FILE", "Whose flows the bases come from.")] = "own",
+    flow_source: Annotated[str, _research("blocks|mrf", "How flows are estimated.")] = "blocks",
     relearn_flows: Annotated[
-        bool, typer.Option(help="Build the dictionary again from the trained template.")
+        bool, _research(None, "Build the dictionary again from the trained template.")
     ] = True,
-    enlarge: Annotated[
-        bool, typer.Option(help="Enlarge images for objects smaller than the template.")
-    ] = True,
-    cost: Annotated[float | None, typer.Option(metavar="C", help=f"The SVM's C. {_FROM_DATA}")] = None,
-    box_regression: Annotated[bool, typer.Option(help="Learn to adjust the boxes.")] = True,
-    cache_mb: Annotated[int, typer.Option(min=1, metavar="MB", help="Memory for hard negatives.")] = 600,
+    enlarge: Annotated[bool, _research(None, "Enlarge images for objects smaller than the template.")] = True,
+    cost: Annotated[float | None, _research("C", f"The SVM's C. {_FROM_DATA}")] = None,
+    box_regression: Annotated[bool, _research(None, "Learn to adjust the boxes.")] = True,
+    cache_mb: Annotated[int, _research("MB", "Memory for hard negatives.")] = 600,
     seed: common.SeedOption = 0,
     device: searching.DeviceOption = "cpu",
     jobs: common.JobsOption = None,
@@ -69,17 +63,15 @@ def train(
 
     If it is interrupted, run the same command again: it goes on from its last finished stage.
     """
-    from pliant.io.storage import check_replaceable
     from pliant.report.summary import describe
 
     started = time.monotonic()
-    common.check_output(output)
-    check_replaceable(output, "model")
+    common.check_output(output, kind="model")
     dataset = pliant.load_dataset(data, split, backgrounds=backgrounds)
     with common.workers(jobs, scheduler) as workers, common.progress_display() as progress:
         detector = pliant.train(
             dataset,
-            common.class_list(classes),
+            common.class_list(classes, dataset.classes),
             method,
             features,
             seed,
@@ -97,11 +89,11 @@ def train(
             size_range=searching.size_range(min_size, max_size),
             cache_mb=cache_mb,
             checkpoint=f"{output}.checkpoint",
+            output=output,
             device=device,
             jobs=workers,
             progress=progress,
         )
-        detector.save(output)
     seconds = time.monotonic() - started
     if as_json:
         common.show_json({"model": output, "seconds": round(seconds, 1), **describe(detector)})

@@ -19,8 +19,8 @@ def bilinear_taps(flow: Array, shape: tuple[int, ...]) -> tuple[Array, Array]:
     flows = np.ascontiguousarray(flow, np.float64).reshape(-1, rows, columns, 2)
     size = (len(flows), rows * columns, 4)
     indices, weights = np.empty(size, np.int64), np.empty(size, np.float32)
-    for one, own_indices, own_weights in zip(flows, indices, weights, strict=True):
-        fill_taps(one, shape[0], shape[1], own_indices, own_weights)
+    for own_flow, own_indices, own_weights in zip(flows, indices, weights, strict=True):
+        fill_taps(own_flow, shape[0], shape[1], own_indices, own_weights)
     return indices.reshape(*flow.shape[:-3], *size[1:]), weights.reshape(*flow.shape[:-3], *size[1:])
 
 

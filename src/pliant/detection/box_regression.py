@@ -12,7 +12,7 @@ from pliant.numerics.arrays import Array
 
 _MIRRORED_EDGES, _MIRRORED_SIGNS = [2, 1, 0, 3], np.array([-1, 1, -1, 1], np.float32)
 _RIDGE = 1.0
-_LARGEST_SHIFT = 0.4
+_MAX_SHIFT = 0.4
 
 
 def edge_shifts(windows: Array, truths: Array, mirrored: Array) -> Array:
@@ -22,7 +22,7 @@ def edge_shifts(windows: Array, truths: Array, mirrored: Array) -> Array:
 
 def shifted(windows: Array, shifts: Array) -> Array:
     """(N, 4) `windows` with their edges moved by these fractions of their sides, within reason."""
-    return windows + np.clip(shifts, -_LARGEST_SHIFT, _LARGEST_SHIFT) * np.tile(boxes.sides(windows), 2)
+    return windows + np.clip(shifts, -_MAX_SHIFT, _MAX_SHIFT) * np.tile(boxes.sides(windows), 2)
 
 
 def slant(angle: float) -> float:

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from pliant.detection.box_regression import mirror_shifts
-from pliant.detection.models import Parts
 from pliant.numerics.arrays import Array
 
 _SECOND_OCTAVE = 15.99
@@ -25,9 +24,6 @@ class Correction:
         """For windows whose root cells are so many pixels wide."""
         return np.float32(self.small_bias) * (cells < _SECOND_OCTAVE)
 
-    def shifts(self, component: Parts, choices: Array, mirrored: bool) -> Array:
-        middles = component.anchors + component.moves(choices) + np.divide(component.parts.shape[2:0:-1], 2)
-        places = middles / (component.features.fine_ratio * component.extent) - 0.5
-        return mirror_shifts(
-            places.reshape(-1, len(self.edges) - 1) @ self.edges[:-1] + self.edges[-1], mirrored
-        )
+    def shifts(self, part_places: Array, mirrored: bool) -> Array:
+        inputs = part_places.reshape(-1, len(self.edges) - 1)
+        return mirror_shifts(inputs @ self.edges[:-1] + self.edges[-1], mirrored)

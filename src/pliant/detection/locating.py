@@ -39,19 +39,21 @@ class Templates:
 
     def __init__(self, models: Sequence[ClassModel]) -> None:
         self.keys = [
-            (index, number, twin)
-            for index, model in enumerate(models)
-            for number in range(len(model.components))
+            (class_index, component_index, twin)
+            for class_index, model in enumerate(models)
+            for component_index in range(len(model.components))
             for twin in range(1 + model.mirror)
         ]
         self.number = {key: at for at, key in enumerate(self.keys)}
-        self.components = [models[index].components[number] for index, number, _ in self.keys]
+        self.components = [
+            models[class_index].components[component_index] for class_index, component_index, _ in self.keys
+        ]
         self._owners, self._numbers, self._twins = np.array(self.keys).T
-        self._shapes = np.array([one.shape for one in self.components])
-        self._extents = np.array([one.extent for one in self.components])
+        self._shapes = np.array([component.shape for component in self.components])
+        self._extents = np.array([component.extent for component in self.components])
         self._offsets, self._growths = np.zeros((2, len(self.keys), 4))
-        for at, (index, number, twin) in enumerate(self.keys):
-            for regressor in models[index].regressors[number : number + 1]:
+        for at, (class_index, component_index, twin) in enumerate(self.keys):
+            for regressor in models[class_index].boxing.regressors[component_index : component_index + 1]:
                 self._offsets[at] = regressor.facing(bool(twin))[1]
                 self._growths[at] = np.concatenate([-regressor.growth, regressor.growth]) / 2
 
@@ -68,7 +70,7 @@ class Templates:
         records["box"], records["score"], records["choice"] = found, scored.scores, scored.choices
         records["component"], records["mirrored"] = self._numbers[at], self._twins[at]
         records["angle"] = view.angle
-        kept = visible & (boxes.areas(found) > 0)
+        kept = visible & view.answers_for(boxes.centres(windows)) & (boxes.areas(found) > 0)
         return np.split(
             records[kept], np.searchsorted(self._owners[at][kept], 1 + np.arange(self._owners[-1]))
         )

@@ -123,7 +123,7 @@ class Pyramid:
     def __init__(
         self, view: View, tiles: list[Tile], footprint: Footprint, jobs: int | None = 1, exact: bool = False
     ) -> None:
-        self.view, self._tiles, self._ratio = view, tiles, footprint.ratio
+        self.view, self._ratio = view, footprint.ratio
         features, listed = view.features, np.array(tiles, float)
         grids, self.cells, self._places = lay_out(
             listed, *footprint.shape, *footprint[1:], *map(float, view.size)
@@ -147,25 +147,6 @@ class Pyramid:
     def between(self, smallest: float, largest: float) -> slice:
         """The places whose cell size lies in this range."""
         return slice(*np.searchsorted(self.cells, [smallest * (1 - 1e-9), largest * (1 + 1e-9)]).tolist())
-
-    def squares(self, places: slice, shape: Shape) -> tuple[Array, Array, Array, Array]:
-        """Cover the whole tiles in `places` with rectangles of places of this shape.
-
-        Returns the first place of each rectangle, and for each place its rectangle, row and column there.
-        """
-        firsts, squares, down, across = [], [], [], []
-        start = covered = 0
-        for rows, columns in (tile.shape for tile in self._tiles):
-            if places.start <= start < places.stop:
-                row, column = np.divmod(np.arange(rows), shape[0]), np.divmod(np.arange(columns), shape[1])
-                corners = np.arange(0, rows, shape[0])[:, None] * columns + np.arange(0, columns, shape[1])
-                firsts.append(start + corners.ravel())
-                squares.append((covered + row[0][:, None] * corners.shape[1] + column[0]).ravel())
-                down.append(np.repeat(row[1], columns))
-                across.append(np.tile(column[1], rows))
-                covered += corners.size
-            start += rows * columns
-        return np.concatenate(firsts), np.concatenate(squares), np.concatenate(down), np.concatenate(across)
 
     def roots(self, places: Array | slice, shape: Shape) -> Windows:
         return self.placements(places, shape).root

@@ -1,23 +1,23 @@
 """Scoring the windows of an image: every place with the gates, and the survivors with the full model."""
 
+import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
-from itertools import chain, groupby
+from dataclasses import dataclass
+from functools import partial
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
-from pliant.detection import spectral
 from pliant.detection.class_model import ClassModel
-from pliant.detection.continuous import continuous_gains
 from pliant.detection.locating import Scored, Templates, templates_of
-from pliant.detection.models import Component, Dictionary, Parts, Rigid
-from pliant.detection.models.alternatives import Alternatives
+from pliant.detection.models import Component
 from pliant.detection.pyramid import Footprint, Pyramid, Tile, cell_sizes, pieces
-from pliant.detection.sizes import Range, SizeRange, wanted_sizes
+from pliant.detection.sizes import SizeRange, wanted_sizes
+from pliant.detection.suppression import suppress
 from pliant.detection.view import View
 from pliant.execution.parallel import map_work
+from pliant.numerics import boxes
 from pliant.numerics.arrays import Array
 from pliant.numerics.kernels import kernel
 
@@ -30,160 +30,163 @@ _OVERSIZE = 1.5
 
 
 class Hits(NamedTuple):
-    """Windows of one component, or of its twin, in one pyramid."""
+    """Windows of one component, or of its twin, in one pyramid. `scores` lack the gate's `penalties`."""
 
     mirrored: bool
     places: Array
     scores: Array
     choices: Array
+    penalties: Array | float
 
 
 @dataclass(frozen=True)
-class Settings:
-    """How to search. `size_range` overrides the classes' own; `phase` shifts the levels, in octaves."""
+class ScanSettings:
+    """How to search. `size_range` overrides the classes' own; `phase` shifts the levels, in octaves.
+
+    Where a pyramid is cut into pieces touches the scores a little. It is cut as if the models of `company`
+    were searched too, so that a class scores the same with any of them.
+    """
 
     levels_per_octave: int
     size_range: SizeRange = (None, None)
     exact: bool = False
     continuous: bool = False
     phase: float = 0.0
+    company: Sequence[ClassModel] = ()
+
+
+def find_objects(
+    view: View,
+    models: Sequence[ClassModel],
+    angles: Sequence[float],
+    settings: ScanSettings,
+    jobs: int | None = 1,
+) -> list[Array]:
+    """For each model, the `CANDIDATE` records left after suppression, best first, with raw scores."""
+    views = chain.from_iterable(map(view.turned_parts, angles))
+    by_view = [Search(turned, models, settings).candidates(jobs) for turned in views]
+    density = settings.levels_per_octave / view.features.levels_per_octave
+    found = []
+    for model, candidates in zip(models, zip(*by_view, strict=True), strict=True):
+        sized, rule = _within(np.concatenate(candidates), settings.size_range), model.suppression
+        found.append(
+            _within(suppress(sized, rule.overlap, rule.vote_temperature, density), settings.size_range)
+        )
+    return found
 
 
 class Search:
     """The levels at which the components of some classes look at one view."""
 
-    def __init__(self, view: View, models: Sequence[ClassModel], settings: Settings) -> None:
+    def __init__(self, view: View, models: Sequence[ClassModel], settings: ScanSettings) -> None:
         self.view, self.models, self.settings = view, models, settings
-        base = view.features.cell_size * 2**settings.phase
-        self._cells = [
-            [
-                cell_sizes(
-                    *_cell_range(view, model, one, settings.size_range), base, settings.levels_per_octave
-                )
-                for one in model.components
-            ]
-            for model in models
-        ]
-        self.pieces = list(
-            pieces(view, sorted({cell for own in self._cells for cells in own for cell in cells}))
-        )
-        self.footprint = Footprint.covering(model.footprint for model in models)
+        everyone = [*models, *settings.company]
+        levels = [[self._levels(model, component) for component in model.components] for model in everyone]
+        self._cells = levels[: len(models)]
+        wanted = set(chain.from_iterable(chain.from_iterable(self._cells)))
+        every_piece = pieces(view, sorted(set(chain.from_iterable(chain.from_iterable(levels)))))
+        self.pieces = [tiles for tiles in every_piece if any(tile.cell in wanted for tile in tiles)]
+        self.footprint = Footprint.covering(model.footprint for model in everyone)
 
     def pyramids(self) -> Iterator[Pyramid]:
         return (Pyramid(self.view, tiles, self.footprint) for tiles in self.pieces)
 
     def work(self, pyramid: Pyramid) -> list[tuple[int, int, slice]]:
-        """The model, component and places of everything to be scored in this pyramid."""
+        """The class index, component index and places of everything to be scored in this pyramid."""
         spans = (
-            (index, number, pyramid.between(cells[0], cells[-1]))
-            for index, own in enumerate(self._cells)
-            for number, cells in enumerate(own)
+            (class_index, component_index, pyramid.between(cells[0], cells[-1]))
+            for class_index, own in enumerate(self._cells)
+            for component_index, cells in enumerate(own)
         )
-        return [(index, number, places) for index, number, places in spans if places.stop > places.start]
+        return [span for span in spans if span[2].stop > span[2].start]
 
     def candidates(self, jobs: int | None = 1) -> list[Array]:
         """For each model, its `CANDIDATE` records before suppression."""
-
         self.view.source  # noqa: B018  # prepared once, before the threads share it
+        templates = templates_of(tuple(self.models))
 
         def scan_piece(tiles: list[Tile]) -> list[Array]:
             pyramid = Pyramid(self.view, tiles, self.footprint, jobs, self.settings.exact)
-            return self.templates.locate(pyramid, self._score(pyramid, jobs))
+            scored = map_work(partial(self._score, pyramid, templates), self.work(pyramid), jobs)
+            columns = zip(*chain.from_iterable(scored), strict=True)
+            return templates.locate(pyramid, Scored(*map(np.concatenate, columns)))
 
         # Many pieces are spread over the threads whole; within a few, levels and components are.
         found = list(map_work(scan_piece, self.pieces, jobs if len(self.pieces) > 3 else 1))
         return found[0] if len(found) == 1 else [np.concatenate(some) for some in zip(*found, strict=True)]
 
-    @cached_property
-    def templates(self) -> Templates:
-        return templates_of(tuple(self.models))
+    def _levels(self, model: ClassModel, component: Component) -> list[float]:
+        view, settings = self.view, self.settings
+        smallest, largest = wanted_sizes(model.sizes_in(view.image_size), settings.size_range)
+        side, fits = component.side, _OVERSIZE * float(min(view.size / component.extent))
+        # An image too small for any wanted size still gets its best window.
+        finest, coarsest = smallest / side, max(min(largest / side, fits), smallest / side)
+        return cell_sizes(
+            finest, coarsest, view.features.cell_size * 2**settings.phase, settings.levels_per_octave
+        )
 
-    def _score(self, pyramid: Pyramid, jobs: int | None) -> Scored:
-        # Exact scoring takes a class at a time, because its components share their transforms.
-        shares = groupby(self.work(pyramid), lambda work: work[: 1 if self.settings.exact else 2])
-        scored = map_work(partial(self._score_share, pyramid), [list(share) for _, share in shares], jobs)
-        return Scored(*map(np.concatenate, zip(*chain.from_iterable(scored), strict=True)))
-
-    def _score_share(self, pyramid: Pyramid, share: list[tuple[int, int, slice]]) -> list[Scored]:
-        index, spans = share[0][0], {number: places for _, number, places in share}
-        model = self.models[index]
-        if self.settings.exact and spectral.pays_off(model):
-            found = _scan_spectrally(pyramid, model, spans)
-        else:
-            gated = replace(model, gates=()) if self.settings.exact else model
-            found = (
-                (number, hits)
-                for number, places in spans.items()
-                for hits in scan(pyramid, gated, number, places)
+    def _score(self, pyramid: Pyramid, templates: Templates, work: tuple[int, int, slice]) -> list[Scored]:
+        class_index, component_index, span = work
+        model, scored = self.models[class_index], []
+        component, boxing = model.components[component_index], model.boxing
+        for hits in scan(
+            pyramid, model, component_index, span, slice(None) if self.settings.exact else slice(0)
+        ):
+            scores = hits.scores - hits.penalties
+            if boxing.corrections:
+                scores = scores + boxing.corrections[component_index].biases(pyramid.cells[hits.places])
+            kept = _above(scores, LOWEST_SCORE)
+            places, scores, choices = hits.places[kept], scores[kept], hits.choices[kept]
+            windows, shifts = (
+                pyramid.placements(places, component.shape),
+                np.zeros((len(kept), 4), np.float32),
             )
-        return [self._best(pyramid, index, number, hits) for number, hits in found]
-
-    def _best(self, pyramid: Pyramid, index: int, number: int, hits: Hits) -> Scored:
-        model, scores = self.models[index], hits.scores
-        component = model.components[number]
-        if model.corrections:
-            scores = scores + model.corrections[number].biases(pyramid.cells[hits.places])
-        kept = _above(scores, LOWEST_SCORE)
-        places, scores, choices = hits.places[kept], scores[kept], hits.choices[kept]
-        windows, shifts = pyramid.placements(places, component.shape), np.zeros((len(kept), 4), np.float32)
-        if self.settings.continuous and isinstance(component, Dictionary):
-            likely = scores > LOWEST_SCORE
-            scores[likely] += continuous_gains(
-                component, windows.fine[likely], choices[likely], hits.mirrored
-            )
-        if model.regressors:
-            shifts = model.regressors[number].responses(windows.root, hits.mirrored)
-        elif model.corrections and isinstance(component, Parts):
-            shifts = model.corrections[number].shifts(component, choices, hits.mirrored)
-        template = self.templates.number[index, number, hits.mirrored]
-        return Scored(np.full(len(kept), template), places, scores, choices, shifts)
-
-
-def gate_floor(model: ClassModel, slack: float = _GATE_SLACK) -> float:
-    """The gate's score that lets a window through."""
-    return model.gate_threshold - slack if model.gates else LOWEST_SCORE
+            if self.settings.continuous:
+                likely = np.flatnonzero(scores > LOWEST_SCORE)
+                gains = component.continuous_gains(windows.fine[likely], choices[likely], hits.mirrored)
+                # The refined scores give the order, and the calibrated ones the values.
+                scores[likely[np.argsort(scores[likely] + gains)]] = np.sort(scores[likely])
+            if boxing.regressors:
+                shifts = boxing.regressors[component_index].responses(windows.root, hits.mirrored)
+            elif boxing.corrections:
+                shifts = boxing.corrections[component_index].shifts(
+                    component.part_places(choices), hits.mirrored
+                )
+            template = templates.number[class_index, component_index, hits.mirrored]
+            scored.append(Scored(np.full(len(kept), template), places, scores, choices, shifts))
+        return scored
 
 
 def scan(
     pyramid: Pyramid,
     model: ClassModel,
-    number: int,
+    component_index: int,
     places: slice,
     ungated: Array | slice = slice(0),
     slack: float = _GATE_SLACK,
 ) -> Iterator[Hits]:
     """Score one component, then its twin, wherever its gate lets it and at the `ungated` ones of `places`."""
-    component = model.components[number]
-    if not (model.gates or isinstance(component, Rigid)):
-        survivors = [np.arange(places.start, places.stop)] * (1 + model.mirror)
-    else:
-        gated = model.gate(number).root_scores(pyramid.roots(places, component.shape), model.mirror)
-        threshold = gate_floor(model, slack) - model.gate(number).biases[0]
-        if model.gates:
-            gated[:, ungated] = np.inf
-        survivors = [places.start + _above(scores, float(threshold)) for scores in gated]
-    for mirrored, chosen in zip((False, True), survivors, strict=False):
-        yield Hits(mirrored, chosen, *component.score(pyramid.placements(chosen, component.shape), mirrored))
+    component, cascade = model.components[component_index], model.cascade
+    # With no cascade the root is all there is, and this sweep finds its best windows.
+    gate = cascade.gates[component_index] if cascade else component
+    threshold = (cascade.threshold - slack if cascade else LOWEST_SCORE) - gate.biases[0]
+    responses = gate.root_scores(pyramid.roots(places, component.shape), model.mirror)
+    passing = responses
+    if cascade and len(responses[0, ungated]):
+        passing = responses.copy()
+        passing[:, ungated] = np.inf
+    for twin, gate_scores in enumerate(responses):
+        chosen = _above(passing[twin], float(threshold))
+        windows = pyramid.placements(places.start + chosen, component.shape)
+        penalties = cascade.penalties(gate_scores[chosen] + gate.biases[0]) if cascade else 0.0
+        yield Hits(bool(twin), places.start + chosen, *component.score(windows, bool(twin)), penalties)
 
 
-def _scan_spectrally(
-    pyramid: Pyramid, model: ClassModel, spans: dict[int, slice]
-) -> Iterator[tuple[int, Hits]]:
-    start, stop = min(span.start for span in spans.values()), max(span.stop for span in spans.values())
-    responses = spectral.fine_responses(pyramid, model, slice(start, stop))
-    for number, places in spans.items():
-        component = model.components[number]
-        assert isinstance(component, Alternatives)
-        for twin, roots in enumerate(
-            component.root_scores(pyramid.roots(places, component.shape), model.mirror)
-        ):
-            fine = responses[number * (1 + model.mirror) + twin][
-                :, places.start - start : places.stop - start
-            ]
-            yield (
-                number,
-                Hits(bool(twin), np.arange(places.start, places.stop), *component.combine(roots, fine)),
-            )
+def _within(candidates: Array, size_range: SizeRange) -> Array:
+    if size_range == (None, None):
+        return candidates
+    sizes = boxes.sizes(candidates["box"])
+    return candidates[(sizes >= (size_range[0] or 0)) & (sizes <= (size_range[1] or math.inf))]
 
 
 @kernel
@@ -211,10 +214,3 @@ def _above(scores: Array, threshold: float) -> Array:
             chosen[at] = i
             at += 1
     return chosen[:at]
-
-
-def _cell_range(view: View, model: ClassModel, component: Component, size_range: SizeRange) -> Range:
-    smallest, largest = wanted_sizes(model.sizes_in(view.image_size), size_range)
-    side, fits = component.side, _OVERSIZE * float(min(view.size / component.extent))
-    # An image too small for any wanted size still gets its best window.
-    return smallest / side, max(min(largest / side, fits), smallest / side)

@@ -1,14 +1,13 @@
-"""One box an object: suppression within a class, and rivalry between look-alike classes."""
+"""One box an object: suppression and voting within a class."""
 
 import numpy as np
 
-from pliant.numerics import boxes
 from pliant.numerics.arrays import Array
 from pliant.numerics.kernels import kernel
 
-_SAME_OBJECT, _DOUBLED = 0.5, 0.7
+SAME_OBJECT, _DOUBLED = 0.5, 0.7
 # A flat area has hundreds of equal windows, which must not add up to an object.
-_MOST_LOG_VOTES = 2.0
+_MAX_LOG_VOTES = 2.0
 
 
 def suppress(candidates: Array, overlap: float, temperature: float = 0.0, density: float = 1.0) -> Array:
@@ -25,20 +24,8 @@ def suppress(candidates: Array, overlap: float, temperature: float = 0.0, densit
     if not temperature:
         return kept
     kept["box"] += votes[alive, :4] / votes[alive, 4:]
-    kept["score"] += temperature * np.minimum(np.log(votes[alive, 4] / density), _MOST_LOG_VOTES)
+    kept["score"] += temperature * np.minimum(np.log(votes[alive, 4] / density), _MAX_LOG_VOTES)
     return suppress(kept, max(overlap, _DOUBLED))  # the vote may have moved two boxes together
-
-
-def log_share_left(found: Array, log_odds: Array, rival_boxes: Array, rival_log_odds: Array) -> Array:
-    """For each box, log(1 − p) of the most confident rival on the same object that beats it, or 0."""
-    strongest = np.full(len(found), -np.inf)
-    for start in range(0, len(rival_boxes), 256):
-        theirs = rival_log_odds[start : start + 256]
-        beaten = (boxes.iou(found, rival_boxes[start : start + 256]) > _SAME_OBJECT) & (
-            theirs > log_odds[:, None]
-        )
-        strongest = np.maximum(strongest, np.where(beaten, theirs, -np.inf).max(axis=1))
-    return -np.logaddexp(0, strongest)
 
 
 @kernel
@@ -68,7 +55,7 @@ def _survivors(
                 shared = max(min(x2, right) - max(x1, left), 0) * max(min(y2, bottom) - max(y1, top), 0)
                 area = (right - left) * (bottom - top)
                 alive[other] &= shared <= overlap * area
-                if temperature and shared > _SAME_OBJECT * (area + (x2 - x1) * (y2 - y1) - shared):
+                if temperature and shared > SAME_OBJECT * (area + (x2 - x1) * (y2 - y1) - shared):
                     weight = np.exp((scores[other] - scores[best]) / temperature)
                     votes[best, 4] += weight
                     for edge in range(4):

@@ -1,8 +1,10 @@
 """An image as the scanner sees it: perhaps decoded at reduced size, perhaps turned."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 from numbers import Real
 from typing import Any
 
@@ -12,6 +14,7 @@ from PIL import Image
 from pliant.errors import OptionError
 from pliant.features import Features
 from pliant.features.resampling import Box
+from pliant.io.depth import DEFAULT_DEPTH_RULE
 from pliant.io.images import ImageLike, image_size, read_reduced
 from pliant.numerics import boxes
 from pliant.numerics.arrays import Array, Pixels
@@ -19,6 +22,9 @@ from pliant.numerics.arrays import Array, Pixels
 _ANGLE_STEP = 15
 # Smaller files are decoded whole, so that a file and its pixels give exactly the same detections.
 _REDUCE_ABOVE_PIXELS = 4_000_000
+# In short sides: images longer than this are turned in parts, each so long, with a margin at either end.
+_LONG_IMAGE, _PART_LENGTH, _PART_MARGIN = 6, 4, 1.5
+_MIN_PART_PIXELS = 256
 
 
 def angles_within(degrees: float) -> list[float]:
@@ -36,7 +42,8 @@ class View:
     """Lengths are in pixels of the full image, each of `pixels` being `reduction` of them wide.
 
     An object that is turned anticlockwise by `angle` degrees stands upright in the view. The middle of the
-    view shows the point `pivot` of the image.
+    view shows the point `pivot` of the image. Of several that share an angle, each has its own `stretch` of
+    the image's longer side. Training's views are `revisited`, so their features are worth a place in a cache.
     """
 
     features: Features
@@ -46,17 +53,19 @@ class View:
     size: tuple[float, float]
     pivot: tuple[float, float]
     angle: float = 0.0
-    from_file: bool = False
+    revisited: bool = False
+    stretch: tuple[float, float] = (-math.inf, math.inf)
 
     @classmethod
-    def of(cls, image: ImageLike, features: Features, finest_cell: float) -> "View":
+    def of(
+        cls, image: ImageLike, features: Features, finest_cell: float, depth_rule: str = DEFAULT_DEPTH_RULE
+    ) -> "View":
         """The upright image, with enough detail for cells of `finest_cell` pixels."""
         factor = finest_cell * features.fine_ratio / features.cell_size
         if factor >= 2 and math.prod(image_size(image)) <= _REDUCE_ABOVE_PIXELS:
             factor = 1
-        pixels, size, reduction = read_reduced(image, factor)
-        from_file = not isinstance(image, np.ndarray | Image.Image)
-        return cls(features, pixels, reduction, size, size, (size[0] / 2, size[1] / 2), 0.0, from_file)
+        pixels, size, reduction = read_reduced(image, factor, depth_rule)
+        return cls(features, pixels, reduction, size, size, (size[0] / 2, size[1] / 2))
 
     def turned(self, angle: float, around: Array | None = None) -> "View":
         """This upright view, or just the box `around`, seen so that objects at `angle` stand upright."""
@@ -71,10 +80,28 @@ class View:
             Image.Transform.AFFINE,
             np.column_stack([rotation, corner]).ravel().tolist(),
             Image.Resampling.BILINEAR,
-            fillcolor=tuple(int(value) for value in np.median(self.pixels[::8, ::8], axis=(0, 1))),
+            fillcolor=self._typical_colour,
         )
         size, pivot = tuple(extent * self.reduction), tuple(boxes.centres(box))
         return replace(self, pixels=np.asarray(pixels), size=size, pivot=pivot, angle=angle)
+
+    def turned_parts(self, angle: float) -> Iterator["View"]:
+        """Turned views that cover the image. Turned whole, a long one would fill a huge square."""
+        short, long = sorted(self.image_size)
+        count = math.ceil(long / max(_PART_LENGTH * short, _MIN_PART_PIXELS))
+        if angle % 90 == 0 or long <= _LONG_IMAGE * short or count == 1:
+            yield self.turned(angle)
+            return
+        axis, margin = int(np.argmax(self.image_size)), _PART_MARGIN * short
+        for start, stop in pairwise([-math.inf, *(long * np.arange(1, count) / count), math.inf]):
+            box = np.array([0, 0, *self.image_size], float)
+            box[axis::2] = max(start - margin, 0), min(stop + margin, long)
+            yield replace(self.turned(angle, box), stretch=(start, stop))
+
+    def answers_for(self, points: Array) -> Array:
+        """Which (N, 2) points of the image lie in this view's `stretch`."""
+        along = points[:, int(self.image_size[1] > self.image_size[0])]
+        return (self.stretch[0] <= along) & (along < self.stretch[1])
 
     def sample(self, box: Box, rows: int, columns: int) -> Array:
         x1, y1, x2, y2 = (value / self.reduction for value in box)
@@ -97,11 +124,15 @@ class View:
 
     @cached_property
     def source(self) -> Any:
-        return self.features.prepare(self.pixels, self.from_file)
+        return self.features.prepare(self.pixels, self.revisited)
 
     @cached_property
     def _picture(self) -> Image.Image:
         return Image.fromarray(self.pixels)
+
+    @cached_property
+    def _typical_colour(self) -> tuple[int, ...]:
+        return tuple(int(value) for value in np.median(self.pixels[::8, ::8], axis=(0, 1)))
 
 
 def _rotation(angle: float) -> Array:

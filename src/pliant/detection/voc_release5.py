@@ -9,10 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from pliant.detection.class_model import ClassModel
+from pliant.detection.class_model import Boxing, Cascade, ClassModel
 from pliant.detection.corrections import Correction
-from pliant.detection.models import Parts, Rigid
-from pliant.detection.models.parts import MAX_PARTS
+from pliant.detection.models import Rigid
+from pliant.detection.models.parts import MAX_PARTS, Parts
+from pliant.detection.sizes import Sizes
 from pliant.errors import StorageError
 from pliant.features import Features
 from pliant.io.storage import PathLike
@@ -39,12 +40,12 @@ def read_voc_release5(path: PathLike, hog: Features) -> ClassModel:
             str(getattr(model, "class")),
             components,
             True,
-            (smallest, 1000.0),
-            (1.0, 2.0),
+            Sizes((smallest, 1000.0), (1.0, 2.0)),
             examples,
-            gates=gates,
-            gate_threshold=_GATE_DEVIATIONS,
-            corrections=tuple(_correction(model, number, rule) for number, rule in enumerate(rules)),
+            cascade=Cascade(gates, _GATE_DEVIATIONS),
+            boxing=Boxing(
+                corrections=tuple(_correction(model, index, rule) for index, rule in enumerate(rules))
+            ),
         )
     except OSError as error:
         raise StorageError(f"{path}: cannot read: {error.strerror or error}") from error
@@ -62,13 +63,15 @@ def _component(model: Any, rule: Any, hog: Features) -> Parts:
         raise ValueError(f"a component must have 1 to {MAX_PARTS} parts")
     filters = []
     for placing in placings:
-        one = model.filters[model.symbols[placing.rhs - 1].filter - 1]
-        cells = np.ascontiguousarray(weights(one).reshape((*one.size, hog.channels), order="F"))
-        filters.append(hog.mirror(cells) if one.flip else cells)
+        terminal = model.filters[model.symbols[placing.rhs - 1].filter - 1]
+        cells = np.ascontiguousarray(weights(terminal).reshape((*terminal.size, hog.channels), order="F"))
+        filters.append(hog.mirror(cells) if terminal.flip else cells)
     # Its displacements run from the part to the anchor, ours from the anchor to the part.
     moves = [getattr(placing, "def") for placing in placings[1:]]
     costs = np.stack([weights(move) * np.array([1, 1 if move.flip else -1, 1, -1], "f") for move in moves])
-    bias = model.features.bias * sum(weights(one.offset) for one in (rule, *placings)) + weights(rule.loc)[2]
+    bias = (
+        model.features.bias * sum(weights(owner.offset) for owner in (rule, *placings)) + weights(rule.loc)[2]
+    )
     anchors = np.stack(rule.anchor[1:])[:, :2].astype(np.int64)
     extent = np.array(rule.detwindow[::-1], float)
     return Parts(hog, filters[0], bias.astype(np.float32), extent, np.stack(filters[1:]), anchors, costs)

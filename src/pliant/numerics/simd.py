@@ -52,7 +52,7 @@ def add_products(builder: Any, sums: Any, cells: Any, weights: Any) -> Any:
     if ("+avx512vnni" if LANES == 16 else "+avxvnni") in _CPU:
         return _call(builder, f"llvm.x86.avx512.vpdpbusd.{32 * LANES}", sums.type, sums, cells, weights)
     cells, weights = (
-        builder.bitcast(one, ir.VectorType(ir.IntType(8), 4 * LANES)) for one in (cells, weights)
+        builder.bitcast(vector, ir.VectorType(ir.IntType(8), 4 * LANES)) for vector in (cells, weights)
     )
     halves = ir.VectorType(ir.IntType(16), 2 * LANES)
     if "+avx2" in _CPU:
@@ -89,7 +89,7 @@ def _add_neighbours(builder: Any, *vectors: Any) -> Any:
 
 
 def _call(builder: Any, name: str, result: Any, *arguments: Any, **options: Any) -> Any:
-    signature = ir.FunctionType(result, [one.type for one in arguments])
+    signature = ir.FunctionType(result, [value.type for value in arguments])
     return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), arguments, **options)
 
 

@@ -1,9 +1,9 @@
 """A linear SVM whose examples may have several rows, by coordinate descent in the dual.
 
-    minimise  ½ |w|² + Σ_g cost_g · max(0, max_{i in g} 1 − y_i w·x_i)    subject to w ≥ floor
+    minimise  ½ |w|² + Σ_g cost_g · max(0, max_{i in g} 1 − y_i w·x_i)    subject to w ≥ lower bound
 
 The rows of a group g are the latent choices of one negative, which pays for its worst one only. The dual
-has one α_i ≥ 0 a row, with Σ_{i in g} α_i ≤ cost_g, and w = max(Σ α_i y_i x_i, floor). Each step moves
+has one α_i ≥ 0 a row, with Σ_{i in g} α_i ≤ cost_g, and w = max(Σ α_i y_i x_i, lower bound). Each step moves
 weight between two rows of a group, or between a row and the group's unspent cost. There is no separate
 bias: append a constant to the rows, and centre them so that it stays small.
 """
@@ -32,7 +32,7 @@ def solve_svm(
     *,
     groups: Array | None = None,
     blocks: Blocks | None = None,
-    floors: Array | None = None,
+    lower_bounds: Array | None = None,
     alphas: Array | None = None,
     tolerance: float = 0.01,
     epochs: int = 1000,
@@ -40,7 +40,7 @@ def solve_svm(
     """The weights and the dual variables, for (N, D) `rows` with `labels` of ±1.
 
     `costs` is one number or one a row, equal within a group. `groups` numbers the rows' groups; by default
-    each row is its own. `floors` bounds the first weights from below. `alphas` is a feasible warm start.
+    each row is its own. `lower_bounds` hold for the first weights. `alphas` is a feasible warm start.
     It stops when no margin is off by more than `tolerance`, or after `epochs` passes.
     """
     count, length = rows.shape
@@ -56,9 +56,9 @@ def solve_svm(
         blocks.head,
         blocks.head + blocks.chosen.astype(np.int64) * (length - blocks.head),
     )
-    floors = np.zeros(0, np.float32) if floors is None else floors.astype(np.float32)
+    lower_bounds = np.zeros(0, np.float32) if lower_bounds is None else lower_bounds.astype(np.float32)
     costs = np.broadcast_to(costs, count).astype(np.float64)
-    _descend(problem, costs, order, starts, floors, float(tolerance), epochs, alphas, weights)
+    _descend(problem, costs, order, starts, lower_bounds, float(tolerance), epochs, alphas, weights)
     return weights, alphas
 
 
@@ -81,14 +81,14 @@ def _add_scaled(source: Array, amount: float, target: Array) -> None:
 
 @kernel
 def _add_row(
-    problem: _Problem, row: int, alpha: float, floors: Array, unbounded: Array, weights: Array
+    problem: _Problem, row: int, alpha: float, lower_bounds: Array, unbounded: Array, weights: Array
 ) -> None:
     rows, labels, head, offsets = problem
     _add_scaled(rows[row, :head], alpha * labels[row], weights)
     _add_scaled(rows[row, head:], alpha * labels[row], weights[offsets[row] :])
-    for i in range(len(floors)):
+    for i in range(len(lower_bounds)):
         unbounded[i] += alpha * labels[row] * rows[row, i]
-        weights[i] = max(unbounded[i], floors[i])
+        weights[i] = max(unbounded[i], lower_bounds[i])
 
 
 @kernel
@@ -97,17 +97,17 @@ def _descend(
     costs: Array,
     order: Array,
     starts: Array,
-    floors: Array,
+    lower_bounds: Array,
     tolerance: float,
     epochs: int,
     alphas: Array,
     weights: Array,
 ) -> None:
     rows, labels, head, offsets = problem
-    unbounded, norms = np.zeros(len(floors)), np.zeros(len(rows))
+    unbounded, norms = np.zeros(len(lower_bounds)), np.zeros(len(rows))
     for row in range(len(rows)):
         norms[row] = _dot(rows[row], rows[row])
-        _add_row(problem, row, alphas[row], floors, unbounded, weights)
+        _add_row(problem, row, alphas[row], lower_bounds, unbounded, weights)
     visits = np.arange(len(starts) - 1)
     active, last_worst, random = len(visits), np.inf, 1
     for _ in range(epochs):
@@ -148,7 +148,7 @@ def _descend(
             for row, change in ((up, step), (down, -step)):
                 if row >= 0:
                     alphas[row] += change
-                    _add_row(problem, row, change, floors, unbounded, weights)
+                    _add_row(problem, row, change, lower_bounds, unbounded, weights)
         last_worst = worst
         if worst <= tolerance:
             if complete:

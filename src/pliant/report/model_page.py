@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageDraw
 
+from pliant.deformation.flow import spread
 from pliant.detection.detector import Detector
-from pliant.detection.models import Component, Dictionary, Parts, Unshared
+from pliant.detection.models import Component
 from pliant.io.storage import PathLike
 from pliant.numerics.arrays import Array
 from pliant.report.drawing import font
@@ -22,7 +23,7 @@ _TILE, _GAP, _CAPTION, _TILES_ACROSS = 240, 8, 22, 6
 def write_model_page(detector: Detector, path: PathLike, *, title: str = "Model") -> None:
     """Write one HTML page with the templates, the flow bases and each deformation, animated."""
     facts = describe(detector)
-    classes = [(model, [_views(one) for one in model.components]) for model in detector.models]
+    classes = [(model, [_views(component) for component in model.components]) for model in detector.models]
     write_page(
         path,
         "model.html",
@@ -31,7 +32,8 @@ def write_model_page(detector: Detector, path: PathLike, *, title: str = "Model"
         table=class_table(facts),
         note=ESTIMATE_NOTE,
         classes=classes,
-        method=detector.method,
+        explanation=detector.models[0].components[0].explanation,
+        moving=any(view["flows"] for _, views in classes for view in views),
         legend=detector.features.legend,
     )
 
@@ -43,9 +45,10 @@ def template_sheet(detector: Detector) -> Image.Image:
         for number, component in enumerate(model.components):
             (_, root, _), *others = _templates(component)
             pictures = [(f"{model.label} {number}: root", root), *(other[:2] for other in others)]
-            if isinstance(component, Dictionary):
-                deformed = enumerate(map(detector.features.render, component.deformed()))
-                pictures += [(f"Deformation {index}", pixels) for index, pixels in deformed]
+            portrait = component.portrait()
+            for index, flow in enumerate(portrait.flows):
+                deformed = spread([*portrait.templates.values()][-1], flow)
+                pictures.append((f"Deformation {index}", detector.features.render(deformed)))
             tiles = [(caption, _tile(pixels)) for caption, pixels in pictures]
             rows += [tiles[start : start + _TILES_ACROSS] for start in range(0, len(tiles), _TILES_ACROSS)]
     heights = [_CAPTION + max(tile.height for _, tile in row) + _GAP for row in rows]
@@ -66,25 +69,13 @@ def _tile(pixels: Array) -> Image.Image:
 
 def _templates(component: Component) -> list[tuple[str, Array, tuple[int, ...]]]:
     """The name, the picture, and the rows and columns of all that a component has learned, root first."""
-    templates = [("Root", component.root)]
-    if isinstance(component, Dictionary):
-        templates.append(("Fine template", component.fine))
-    elif isinstance(component, Unshared):
-        templates += [(f"Fine template {index}", one) for index, one in enumerate(component.fine)]
-    pictures = [(name, component.features.render(one), one.shape[:2]) for name, one in templates]
-    return pictures + ([("Parts", *_outlined_parts(component))] if isinstance(component, Parts) else [])
-
-
-def _outlined_parts(component: Parts) -> tuple[Array, tuple[int, ...]]:
-    rows, columns = (side * component.features.fine_ratio for side in component.shape)
-    at_rest = np.zeros((rows, columns, component.root.shape[2]), np.float32)
-    corners = np.hstack([component.anchors, component.anchors + component.parts.shape[2:0:-1]])
-    for part, (left, top, right, bottom) in zip(component.parts, corners, strict=True):
-        at_rest[top:bottom, left:right] += part
-    picture = Image.fromarray(component.features.render(at_rest))
-    for box in corners * picture.width // columns - (0, 0, 1, 1):
-        ImageDraw.Draw(picture).rectangle(box.tolist(), outline=_PART_OUTLINE, width=2)
-    return np.asarray(picture), (rows, columns)
+    portrait, pictures = component.portrait(), []
+    for name, cells in {"Root": component.root, **portrait.templates}.items():
+        pictures.append((name, Image.fromarray(component.features.render(cells)), cells.shape[:2]))
+    _, last, (_, columns) = pictures[-1]
+    for box in portrait.outlines * last.width // columns - (0, 0, 1, 1):
+        ImageDraw.Draw(last).rectangle(box.tolist(), outline=_PART_OUTLINE, width=2)
+    return [(name, np.asarray(picture), shape) for name, picture, shape in pictures]
 
 
 def _views(component: Component) -> dict[str, Any]:
@@ -92,19 +83,20 @@ def _views(component: Component) -> dict[str, Any]:
         moves = " ".join(f"{move:.2f}" for move in flow.ravel())
         return {"moves": moves, "url": data_url(Image.fromarray(colour_flow(flow, limit)))}
 
-    views: dict[str, Any] = {"bases": [], "flows": []}
-    views["templates"] = [
-        (name, data_url(Image.fromarray(pixels), "webp"), *shape)
-        for name, pixels, shape in _templates(component)
-    ]
-    if isinstance(component, Dictionary):
-        bases = [basis * _BASIS_CELLS / _longest(basis) for basis in component.bases if _longest(basis)]
-        views["bases"] = [motion(basis, _BASIS_CELLS) for basis in bases]
-        views["flows"] = [
-            {**motion(flow, _longest(component.flows)), "longest": _longest(flow), "bias": bias}
-            for flow, bias in zip(component.flows, component.biases - component.biases.max(), strict=True)
-        ]
-    return views
+    _, _, flows, biases, bases = component.portrait()
+    return {
+        "templates": [
+            (name, data_url(Image.fromarray(pixels), "webp"), *shape)
+            for name, pixels, shape in _templates(component)
+        ],
+        "bases": [
+            motion(basis * _BASIS_CELLS / _longest(basis), _BASIS_CELLS) for basis in bases if _longest(basis)
+        ],
+        "flows": [
+            {**motion(flow, _longest(flows)), "longest": _longest(flow), "bias": bias - biases.max()}
+            for flow, bias in zip(flows, biases, strict=True)
+        ],
+    }
 
 
 def _longest(flow: Array) -> float:

@@ -1,4 +1,4 @@
-"""From labelled boxes to a detector. `schedule` holds the order of the work on one page."""
+"""From labelled boxes to a detector. `schedule` holds the order of the work, and `recipe` its numbers."""
 
 import logging
 from collections.abc import Iterable
@@ -8,23 +8,24 @@ from pliant.datasets.given import Data
 from pliant.deformation.shared import COMMON_FILE, SharedBasis
 from pliant.detection.detector import Detector
 from pliant.detection.sizes import SizeRange, check_size_range
+from pliant.errors import OptionError
 from pliant.execution.parallel import Jobs
 from pliant.execution.progress import Progress
 from pliant.features import Features, get_features
-from pliant.io.storage import PathLike
+from pliant.io.writing import PathLike, as_path, check_target
 from pliant.training.calibration import calibrate
 from pliant.training.checkpoint import Checkpoint
-from pliant.training.options import Options
-from pliant.training.run import Run
+from pliant.training.options import Options, find_method
+from pliant.training.recipe import recipe_for
+from pliant.training.run import TrainingRun
 
 log = logging.getLogger("pliant")
-_USEFUL_RECALL = 0.1
 
 
 def train(
     data: Data,
     classes: Iterable[str] | None = None,
-    method: str = "dictionary",
+    method: str | None = None,
     features: str | Features | None = None,
     seed: int = 0,
     *,
@@ -43,26 +44,81 @@ def train(
     cache_mb: float = 600,
     checkpoint: PathLike | None = None,
     roots_file: PathLike | None = None,
+    output: PathLike | None = None,
     device: str = "cpu",
     jobs: Jobs = None,
     progress: Progress | None = None,
 ) -> Detector:
-    """Train a detector on a dataset, or on the folder or annotation file of one.
+    """Train a detector on labelled images.
 
-    Options left at None follow from the data. `components`, `flows` and `bases` are the paper's n, m and k,
-    and `cost` is its C. `basis` is "own" (one a component), "shared" (one for these classes), "common" (the
-    one that ships), or what `learn_basis` made. `flow_source` is "blocks" or "mrf", and `relearn_flows`
-    builds the dictionary again from the trained template. `rotate` also learns from, and finds, objects
-    turned by up to so many degrees. `size_range` bounds the square root of the box area, in pixels.
-    Without `enlarge`, the default range stops at the size of the templates, which is faster.
-    `cache_mb` bounds the hard negatives in memory. `device="cuda"` runs a backbone on a GPU.
+    Options left at None follow from the data. Unreadable images and empty boxes are logged and skipped.
 
-    Finished stages are kept in the file `checkpoint`, resumed from there, and removed at the end. The first
-    stage goes to `roots_file` instead, if given, and stays there for other methods to start from.
-    Unreadable images and empty boxes are logged and skipped. The model does not depend on `jobs`.
+    Parameters
+    ----------
+    data : Dataset, list of Sample, or path
+        Of a dataset with splits, the training split is used.
+    classes : iterable of str, optional
+        Only these classes.
+    method : str, optional
+        The deformation model; by default the best for the features. Options that it cannot use are refused.
+    features : str or Features, optional
+        "mobilenet" (the default), "colour", "hog", or another backbone's name or folder.
+    seed : int
+        The same data and seed give the same model.
+    components, flows, bases : int, optional
+        The paper's n, m and k.
+    basis : str, path or SharedBasis
+        "own" (one a component), "shared" (one for these classes), "common" (the one that ships), or what
+        `learn_basis` made.
+    flow_source : {"blocks", "mrf"}
+        How the examples' flows are estimated.
+    relearn_flows : bool
+        Build the dictionary again from the trained template.
+    mirror : bool, optional
+        Whether a mirror image is the same class.
+    rotate : float
+        Also learn from, and find, objects turned by up to so many degrees.
+    box_regression : bool
+        Adjust the boxes, and let windows vote.
+    cost : float, optional
+        The SVM's C.
+    size_range : (float or None, float or None), optional
+        Bounds on the square root of the box's area, in pixels.
+    enlarge : bool
+        False stops the default range at the templates' own size, which is faster.
+    cache_mb : float
+        Memory for hard negatives.
+    checkpoint : path, optional
+        Finished stages are kept in this file, resumed from it, and removed at the end.
+    roots_file : path, optional
+        The first stage is kept here instead, and stays for other methods to start from.
+    output : path, optional
+        Save the model here, before the checkpoint is removed.
+    device : str
+        "cuda" runs a backbone on a GPU.
+    jobs : int or dask.distributed.Client, optional
+        Threads, or a cluster. The model does not depend on them.
+    progress : callable, optional
+        Called as `progress(stage, done, total)`.
+
+    Returns
+    -------
+    Detector
+
+    Examples
+    --------
+    >>> photos = pliant.load_dataset(demo / "scenes" / "train")[:4]
+    >>> pliant.train(photos, method="roots", features="hog", size_range=(80, 150)).classes
+    ['fish']
     """
+    _check_types(features, device, progress)
+    if output is not None:
+        check_target(output, "model")
+    extractor = get_features(features, device)
+    recipe = recipe_for(extractor)
     options = Options(
-        method=method,
+        recipe,
+        find_method(recipe.method if method is None else method),
         seed=seed,
         components=components,
         flows=flows,
@@ -78,23 +134,26 @@ def train(
         enlarge=enlarge,
         cache_mb=cache_mb,
     )
-    if method not in ("dictionary", "unshared") and (basis, bases, flow_source) != ("own", 5, "blocks"):
-        log.warning("The method %s has no dictionary, so bases and the flow source are not used", method)
-    run = Run(data, classes, get_features(features, device), options, jobs, progress)
+    run = TrainingRun(data, classes, extractor, options, jobs, progress)
     saved = Checkpoint(checkpoint, run.features)
     roots = run.roots(saved if roots_file is None else Checkpoint(roots_file, run.features))
-    if basis == "shared":
+    if options.basis == "shared":
         options = replace(options, basis=run.pooled_basis(roots))
-    models, threshold = calibrate(run.models(roots, options, saved), run.photos)
-    saved.remove()
-    if weak := [model.label for model in models if model.estimate and model.estimate.recall < _USEFUL_RECALL]:
+    models, threshold = calibrate(run.models(roots, options, saved), run.photos, recipe)
+    if weak := [
+        model.label for model in models if model.estimate and model.estimate.recall < recipe.useful_recall
+    ]:
         log.warning(
             "Hardly any %s was found at the default threshold in cross-validation: label more examples, "
             "or detect with a lower --min-confidence",
             " or ".join(map(repr, weak)),
         )
     digests = frozenset(photo.digest for photo in run.photos)
-    return Detector(run.features, method, models, threshold, float(rotate), digests)
+    detector = Detector(run.features, options.method.name, models, threshold, float(rotate), digests)
+    if output is not None:
+        detector.save(output)
+    saved.remove()
+    return detector
 
 
 def learn_basis(
@@ -110,15 +169,42 @@ def learn_basis(
     jobs: Jobs = None,
     progress: Progress | None = None,
 ) -> SharedBasis:
-    """The flow basis that these classes share, to `save` or to give to `train`, whose arguments these are."""
-    options = Options(seed=seed, components=components, mirror=mirror, enlarge=enlarge)
-    run = Run(data, classes, get_features(features), options, jobs, progress)
+    """Learn the ways in which some classes bend, for `train(basis=...)`.
+
+    Parameters
+    ----------
+    data, classes, features, seed, components, mirror, enlarge, roots_file, jobs, progress
+        As for `train`.
+
+    Returns
+    -------
+    SharedBasis
+        Up to 20 flows of shape (16, 16, 2) in `basis.axes`, the `classes`, and `save(path)`.
+
+    Examples
+    --------
+    >>> photos = pliant.load_dataset(demo / "scenes" / "train")[:3]
+    >>> shared = pliant.learn_basis(photos, features="hog", enlarge=False)
+    >>> shared.classes, shared.basis.axes.shape[1:]
+    (('fish',), (16, 16, 2))
+    """
+    _check_types(features, "cpu", progress)
+    extractor = get_features(features)
+    options = Options(recipe_for(extractor), seed=seed, components=components, mirror=mirror, enlarge=enlarge)
+    run = TrainingRun(data, classes, extractor, options, jobs, progress)
     return run.pooled_basis(run.roots(Checkpoint(roots_file, run.features)))
 
 
-def _given_basis(basis: SharedBasis | PathLike) -> SharedBasis | None:
-    if isinstance(basis, SharedBasis):
+def _check_types(features: object, device: object, progress: object) -> None:
+    if not (features is None or isinstance(features, str) or hasattr(features, "sample_many")):
+        raise OptionError(f"features must be a name or a Features object, not {type(features).__name__}")
+    if not isinstance(device, str):
+        raise OptionError(f"device must be a name such as 'cpu' or 'cuda', not {device!r}")
+    if not (progress is None or callable(progress)):
+        raise OptionError(f"progress must be a function of (stage, done, total), not {progress!r}")
+
+
+def _given_basis(basis: SharedBasis | PathLike) -> SharedBasis | str:
+    if isinstance(basis, SharedBasis) or (isinstance(basis, str) and basis in ("own", "shared")):
         return basis
-    return (
-        None if basis in ("own", "shared") else SharedBasis.load(COMMON_FILE if basis == "common" else basis)
-    )
+    return SharedBasis.load(COMMON_FILE if basis == "common" else as_path(basis))

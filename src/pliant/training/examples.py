@@ -61,7 +61,9 @@ class Examples:
         return replace(self, **{name: getattr(self, name)[which] for name in _COLUMNS})
 
     def joined(self, others: Sequence["Examples"]) -> "Examples":
-        columns = {name: np.concatenate([getattr(one, name) for one in (self, *others)]) for name in _COLUMNS}
+        columns = {
+            name: np.concatenate([getattr(some, name) for some in (self, *others)]) for name in _COLUMNS
+        }
         return replace(self, **columns)  # type: ignore[arg-type]
 
     def crops(self, which: Array | None = None) -> Iterator[tuple[slice, Array, Array]]:
@@ -75,6 +77,10 @@ class Examples:
                 values[:, :roots].reshape(len(values), *self.footprint.shape, channels),
                 values[:, roots:].reshape(len(values), *self.footprint.fine_shape, channels),
             )
+
+    def chosen_by(self, component: Component, choices: Array | None) -> "Examples":
+        """With these choices, or else with the component's best."""
+        return self.scored_by(component) if choices is None else replace(self, choices=choices)
 
     def scored_by(self, component: Component) -> "Examples":
         scores, choices = np.empty(len(self)), np.empty(len(self), np.int64)

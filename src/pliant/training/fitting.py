@@ -14,16 +14,13 @@ from pliant.detection.models import Component
 from pliant.numerics.arrays import Array
 from pliant.numerics.svm import Blocks, solve_svm
 from pliant.training.examples import Examples
+from pliant.training.recipe import Recipe
 
-# Rows are centred, so the bias stays small and a feature this large leaves it all but free.
-_BIAS_FEATURE = 4.0
-_NEW_ROWS_AT_ONCE = 1500
-_EASY = -1.1
 SUPPORT = np.dtype([("window", "i8"), ("choice", "i8"), ("alpha", "f8")])
 
 
 @dataclass(frozen=True, eq=False)
-class Problem:
+class SvmProblem:
     """A component, its examples, and the dual variables that warm the next solve."""
 
     component: Component
@@ -32,39 +29,45 @@ class Problem:
     support: Array = field(default_factory=lambda: np.empty(0, SUPPORT))
     positive_alpha: float = 0.0
 
-    def keeping(self, kept: Array) -> "Problem":
+    def keeping(self, kept: Array) -> "SvmProblem":
         """With only the negatives of this mask."""
         support = self.support[kept[self.support["window"]]]
         support["window"] = (np.cumsum(kept) - 1)[support["window"]]
         return replace(self, negatives=self.negatives[kept], support=support)
 
-    def evicted(self, capacity: int) -> "Problem":
+    def evicted(self, capacity: int, easy_score: float) -> "SvmProblem":
         """Without the easy negatives, and with at most `capacity` of the others: support vectors first."""
         weight = np.bincount(self.support["window"], self.support["alpha"], len(self.negatives))
         kept = np.zeros(len(weight), bool)
         kept[np.lexsort((-self.negatives.scores, -weight))[:capacity]] = True
-        return self.keeping(kept & ((weight > 0) | (self.negatives.scores > _EASY)))
+        return self.keeping(kept & ((weight > 0) | (self.negatives.scores > easy_score)))
 
 
-def fit(problem: Problem, cost: float, positive_weight: float, passes: int, tolerance: float) -> Problem:
-    """Solve, with at most so many `passes` over the cached negatives, whose scores must be current."""
+def fit(
+    problem: SvmProblem, cost: float, positive_weight: float, converge: bool, recipe: Recipe
+) -> SvmProblem:
+    """Solve roughly, or until it has all but converged. The cached negatives' scores must be current."""
+    passes, tolerance = recipe.final_solve if converge else recipe.rough_solve
     component, positives, negatives = problem.component, problem.positives, problem.negatives
     if not len(positives) or not len(negatives):
         return problem
     support, count = problem.support, len(positives)
-    rows = np.empty((count + len(support) + passes * _NEW_ROWS_AT_ONCE, component.length + 1), np.float32)
+    rows = np.empty(
+        (count + len(support) + passes * recipe.new_rows_a_pass, component.length + 1), np.float32
+    )
+    rows[:, 0] = recipe.bias_feature
     head, block_count, _ = component.blocks(positives.choices)
     centre = _mean_row(component, positives, negatives)
     _write_rows(component, positives, np.arange(count), positives.choices, centre, rows)
     _write_rows(component, negatives, support["window"], support["choice"], centre, rows[count:])
-    floors = None if component.floors is None else np.append(-np.inf, component.floors)
+    lower_bounds = None if component.lower_bounds is None else np.append(-np.inf, component.lower_bounds)
     alphas = np.full(count, min(problem.positive_alpha / count, cost * positive_weight))
 
     for done in range(passes):
         known = np.zeros(len(negatives), bool)
         known[support["window"][negatives.choices[support["window"]] == support["choice"]]] = True
         fresh = np.flatnonzero(~known & (negatives.scores > (-1 + tolerance if len(support) else -np.inf)))
-        fresh = fresh[np.argsort(-negatives.scores[fresh], kind="stable")[:_NEW_ROWS_AT_ONCE]]
+        fresh = fresh[np.argsort(-negatives.scores[fresh], kind="stable")[: recipe.new_rows_a_pass]]
         if done and len(fresh) <= tolerance * len(support):
             break
         added = np.zeros(len(fresh), SUPPORT)
@@ -80,17 +83,17 @@ def fit(problem: Problem, cost: float, positive_weight: float, passes: int, tole
             np.where(labels > 0, cost * positive_weight, cost),
             groups=np.concatenate([-1 - np.arange(count), support["window"]]),
             blocks=Blocks(head + 1, block_count, chosen),
-            floors=floors,
+            lower_bounds=lower_bounds,
             alphas=np.concatenate([alphas[:count], support["alpha"]]),
             tolerance=tolerance,
-            epochs=200,
+            epochs=recipe.epochs,
         )
         support["alpha"] = alphas[count:]
         shared, own = weights[1 : head + 1], weights[head + 1 :].reshape(block_count, len(centre) - head)
-        intercepts = weights[0] * _BIAS_FEATURE - shared @ centre[:head] - own @ centre[head:]
+        intercepts = weights[0] * recipe.bias_feature - shared @ centre[:head] - own @ centre[head:]
         component = component.with_weights(weights[1:], intercepts)
         negatives = negatives.scored_by(component)
-    return Problem(
+    return SvmProblem(
         component, positives, negatives, support[support["alpha"] > 0], float(alphas[:count].sum())
     )
 
@@ -108,6 +111,5 @@ def _write_rows(
     component: Component, examples: Examples, which: Array, choices: Array, centre: Array, rows: Array
 ) -> None:
     for chunk, root, fine in examples.crops(which):
-        rows[chunk, 0] = _BIAS_FEATURE
-        component.describe(root, fine, choices[chunk], rows[chunk, 1:])
+        component.feature_vector(root, fine, choices[chunk], rows[chunk, 1:])
         rows[chunk, 1:] -= centre

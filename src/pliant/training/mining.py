@@ -1,27 +1,19 @@
 """Hard negatives: high-scoring windows on backgrounds, on other classes, and around the class itself."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from pliant.detection.class_model import ClassModel
-from pliant.detection.scanning import LOWEST_SCORE, Search, Settings, scan
+from pliant.detection.pyramid import Pyramid
+from pliant.detection.scanning import LOWEST_SCORE, ScanSettings, Search, scan
 from pliant.numerics import boxes
 from pliant.numerics.arrays import Array
 from pliant.training.examples import Examples
-from pliant.training.photos import Album, Photo
-from pliant.training.stock import STOCK_SCENES
-
-_MARGIN = -1.002
-_OWN_OVERLAP, _IGNORED_OVERLAP, _INSIDE_IGNORED = 0.4, 0.1, 0.5
-_FEWEST_TAKEN, _PLACES_FOR_ONE_MORE = 16, 1000
-_LEAST_PASSED, _MOST_PASSED, _POSITIVES_STOPPED = 0.015, 0.06, 0.1
-# Shown only what its gate passes, a model would learn to like whatever the gate dislikes. The coarsest
-# places are too few to sample, and unlike the rest: their windows hold the edges of the image.
-_UNGATED_EVERY, _UNGATED_COARSEST = 61, 200
-_UNGATED_RUN = 4  # neighbours share the responses of parts that move
+from pliant.training.photos import Photo, Photos
+from pliant.training.recipe import Recipe
 
 
 class Visit(NamedTuple):
@@ -34,9 +26,8 @@ class Visit(NamedTuple):
 
 
 def plan_visits(
-    album: Album, count: int, angles: Sequence[float], random: np.random.Generator
+    photos: Photos, count: int, angles: Sequence[float], random: np.random.Generator
 ) -> list[Visit]:
-    photos = album.photos
     order = np.concatenate([random.permutation(len(photos)) for _ in range(-(-count // len(photos)))])[:count]
     visits = [Visit(photos[number], random.random(), random.choice(angles)) for number in order]
     # A small set is seen many times over. A quarter turn makes its backgrounds new ones.
@@ -45,87 +36,90 @@ def plan_visits(
     return visits
 
 
-def with_stock(visits: list[Visit], album: Album, random: np.random.Generator) -> list[Visit]:
+def with_stock(visits: list[Visit], photos: Photos, scenes: int, random: np.random.Generator) -> list[Visit]:
     """The visits, with the generated backgrounds spread among them."""
     mixed = list(visits)
-    for scene in range(STOCK_SCENES):
-        mixed.insert(random.integers(1, len(mixed) + 1), Visit(album.stock(scene), random.random(), 0.0))
+    for scene in range(scenes):
+        mixed.insert(random.integers(1, len(mixed) + 1), Visit(photos.stock(scene), random.random(), 0.0))
     return mixed
 
 
 def mine(
-    album: Album, models: Sequence[ClassModel], cold: bool, visit: Visit
+    photos: Photos, models: Sequence[ClassModel], recipe: Recipe, cold: bool, visit: Visit
 ) -> list[tuple[int, int, Examples]]:
-    """The model, component and hardest negatives of one visit. `cold` models have no margin to go by yet."""
-    search, photo, found = _search(album, models, visit), visit.photo, []
+    """The class index, component index and hardest negatives of one visit.
+
+    `cold` models have no margin to go by yet.
+    """
+    photo, found = visit.photo, []
     if visit.on_its_side:  # a turned object may be one of another class
         photo = replace(photo, ignore=np.ones_like(photo.ignore))
-    for pyramid in search.pyramids():
-        for index, number, places in search.work(pyramid):
-            model, component = models[index], models[index].components[number]
-            count = places.stop - places.start
-            most = _FEWEST_TAKEN + count // _PLACES_FOR_ONE_MORE
-            against_mirror = model.handed and len(photo.objects(model.label)) > 0
-            scanned = replace(model, mirror=True) if against_mirror else model
-            ungated = _ungated(count, _UNGATED_RUN if component.footprint.margin else 1)
-            for hits in scan(pyramid, scanned, number, places, ungated, slack=0):
-                hard = np.flatnonzero(hits.scores > (-np.inf if cold else _MARGIN))
-                hard = hard[np.argsort(-hits.scores[hard], kind="stable")[: 200 * most]]
-                windows = boxes.clip(
-                    pyramid.boxes(hits.places[hard], component.shape, component.extent), *photo.size
+    for pyramid, class_index, component_index, places in _work(photos, models, recipe, visit):
+        model, component = models[class_index], models[class_index].components[component_index]
+        count = places.stop - places.start
+        most = recipe.min_taken + count // recipe.places_for_one_more
+        against_mirror = model.handed and len(photo.objects(model.label)) > 0
+        scanned = replace(model, mirror=True) if against_mirror else model
+        ungated = _ungated(count, recipe.ungated_run if component.reach else 1, recipe)
+        for hits in scan(pyramid, scanned, component_index, places, ungated, slack=0):
+            hard = np.flatnonzero(hits.scores > (-np.inf if cold else recipe.hard_score))
+            hard = hard[np.argsort(-hits.scores[hard], kind="stable")[: recipe.checked_for_one_taken * most]]
+            windows = boxes.clip(
+                pyramid.boxes(hits.places[hard], component.shape, component.extent), *photo.size
+            )
+            if against_mirror and hits.mirrored:
+                usable = boxes.iou(windows, photo.objects(model.label)).max(axis=1) > recipe.ignored_overlap
+            else:
+                usable = is_background(windows, photo, model.label, recipe)
+            if len(hard := hard[usable][:most]):
+                cut = Examples.cut(
+                    pyramid, hits.places[hard], hits.mirrored, component.footprint, photo.number
                 )
-                if against_mirror and hits.mirrored:
-                    usable = boxes.iou(windows, photo.objects(model.label)).max(axis=1) > _IGNORED_OVERLAP
-                else:
-                    usable = is_background(windows, photo, model.label)
-                if len(hard := hard[usable][:most]):
-                    cut = Examples.cut(
-                        pyramid, hits.places[hard], hits.mirrored, component.footprint, photo.number
-                    )
-                    found.append(
-                        (index, number, replace(cut, scores=hits.scores[hard], choices=hits.choices[hard]))
-                    )
+                cut = replace(cut, scores=hits.scores[hard], choices=hits.choices[hard])
+                found.append((class_index, component_index, cut))
     return found
 
 
-def _ungated(count: int, run: int) -> Array:
-    sampled = np.arange(0, count - run + 1, run * _UNGATED_EVERY)[:, None] + np.arange(run)
-    return np.r_[sampled.ravel(), max(count - _UNGATED_COARSEST, 0) : count]
+def _ungated(count: int, run: int, recipe: Recipe) -> Array:
+    sampled = np.arange(0, count - run + 1, run * recipe.ungated_every)[:, None] + np.arange(run)
+    return np.r_[sampled.ravel(), max(count - recipe.ungated_coarsest, 0) : count]
 
 
-def is_background(windows: Array, photo: Photo, label: str) -> Array:
+def is_background(windows: Array, photo: Photo, label: str, recipe: Recipe) -> Array:
     """Which (N, 4) windows are surely not the class: clear of its boxes, and of every ignored one."""
     ignored = photo.boxes[photo.ignore]
     doubtful = (
-        boxes.iou(windows, photo.objects(label)) > _OWN_OVERLAP,
-        boxes.iou(windows, ignored) > _IGNORED_OVERLAP,
-        boxes.coverage(windows, ignored) > _INSIDE_IGNORED,
+        boxes.iou(windows, photo.objects(label)) > recipe.own_overlap,
+        boxes.iou(windows, ignored) > recipe.ignored_overlap,
+        boxes.coverage(windows, ignored) > recipe.inside_ignored,
     )
     return np.hstack(doubtful).sum(axis=1) == 0
 
 
-def sample_root_scores(album: Album, models: Sequence[ClassModel], visit: Visit) -> list[Array]:
+def sample_root_scores(
+    photos: Photos, models: Sequence[ClassModel], recipe: Recipe, visit: Visit
+) -> list[Array]:
     """For each model of roots, the scores of an even sample of windows."""
-    search = _search(album, models, visit)
     scores = [[np.empty(0, np.float32)] for _ in models]
-    for pyramid in search.pyramids():
-        for index, number, places in search.work(pyramid):
-            root, sample = models[index].gate(number), np.arange(places.start, places.stop, 7)
-            scores[index].append(
-                root.root_scores(pyramid.roots(sample, root.shape), models[index].mirror).ravel()
-                + root.biases[0]
-            )
+    for pyramid, class_index, component_index, places in _work(photos, models, recipe, visit):
+        model, root = models[class_index], models[class_index].components[component_index]
+        windows = pyramid.roots(np.arange(places.start, places.stop, recipe.gate_sample_every), root.shape)
+        scores[class_index].append(root.root_scores(windows, model.mirror).ravel() + root.biases[0])
     return [np.concatenate(some) for some in scores]
 
 
-def gate_threshold(windows: Array, positives: Array) -> float:
+def gate_threshold(windows: Array, positives: Array, recipe: Recipe) -> float:
     """From root scores: a small share of all windows pass, and more if that would stop many positives."""
-    strict, lenient = np.quantile(windows, [1 - _LEAST_PASSED, 1 - _MOST_PASSED])
-    return float(min(np.clip(np.quantile(positives, _POSITIVES_STOPPED), lenient, strict), LOWEST_SCORE))
+    strict, lenient = np.quantile(windows, np.subtract(1, recipe.gate_passes))
+    return float(min(np.clip(np.quantile(positives, recipe.gate_stops), lenient, strict), LOWEST_SCORE))
 
 
-def _search(album: Album, models: Sequence[ClassModel], visit: Visit) -> Search:
-    levels = max(round(0.7 * album.features.levels_per_octave), 1)
-    return Search(
-        album.view(visit.photo).turned(visit.angle), models, Settings(levels, phase=visit.phase / levels)
-    )
+def _work(
+    photos: Photos, models: Sequence[ClassModel], recipe: Recipe, visit: Visit
+) -> Iterator[tuple[Pyramid, int, int, slice]]:
+    levels = max(round(recipe.mining_level_share * photos.features.levels_per_octave), 1)
+    settings = ScanSettings(levels, phase=visit.phase / levels, company=photos.plans)
+    for view in photos.view(visit.photo).turned_parts(visit.angle):
+        search = Search(view, models, settings)
+        for pyramid in search.pyramids():
+            yield from ((pyramid, *work) for work in search.work(pyramid))

@@ -10,12 +10,14 @@ import numpy as np
 
 from pliant.datasets import Sample
 from pliant.datasets.duplicates import content_digest, fingerprint, group_near_duplicates
+from pliant.detection.class_model import ClassModel
+from pliant.detection.detector import finest_cell
 from pliant.detection.view import View
 from pliant.errors import DatasetError, ImageError
 from pliant.execution.parallel import Jobs, map_work
 from pliant.execution.progress import Progress, tracked
 from pliant.features import Features
-from pliant.io.images import is_drawing, read_reduced
+from pliant.io.images import ImageLike, is_drawing, read_reduced
 from pliant.numerics import boxes
 from pliant.numerics.arrays import Array
 from pliant.training.stock import STOCK_SIZE, stock_scene
@@ -29,7 +31,7 @@ class Photo:
     """A readable image with its boxes clipped to it. Near-duplicates share a `group`."""
 
     number: int
-    path: Path
+    image: ImageLike
     size: tuple[int, int]
     digest: str
     group: int
@@ -48,7 +50,7 @@ def survey(samples: Sequence[Sample], jobs: Jobs, progress: Progress | None) -> 
     photos: list[Photo] = []
     prints = []
     looks = tracked(
-        map_work(_look, [sample.path for sample in samples], jobs), len(samples), "reading", progress
+        map_work(_look, [sample.image for sample in samples], jobs), len(samples), "reading", progress
     )
     for sample, look in zip(samples, looks, strict=True):
         if isinstance(look, str):
@@ -59,38 +61,42 @@ def survey(samples: Sequence[Sample], jobs: Jobs, progress: Progress | None) -> 
         usable = boxes.sides(clipped).min(axis=1) >= 1
         for box in sample.boxes[~usable]:
             log.warning(
-                "%s: skipped the box %s: it is empty, or outside the image", sample.path, box.tolist()
+                "%s: skipped the box %s: it is empty, or outside the image", sample.name, box.tolist()
             )
         if len(usable) and not usable.any():
             continue  # its objects are somewhere, so it is no background
         columns = (clipped, sample.labels, sample.ignore, sample.crowd)
         photos.append(
-            Photo(len(photos), sample.path, size, digest, 0, *(column[usable] for column in columns))
+            Photo(len(photos), sample.image, size, digest, 0, *(column[usable] for column in columns))
         )
         prints.append(thumbnail)
     if not photos:
         raise DatasetError("there is no readable image to train on")
     return [
-        replace(one, group=int(group))
-        for one, group in zip(photos, group_near_duplicates(prints), strict=True)
+        replace(photo, group=int(group))
+        for photo, group in zip(photos, group_near_duplicates(prints), strict=True)
     ]
 
 
-def _look(path: Path) -> tuple[tuple[int, int], str, Array] | str:
-    if is_drawing(path):
-        return f"{path}: is one of pliant's own drawings, with boxes painted on it"
+def _look(image: ImageLike) -> tuple[tuple[int, int], str, Array] | str:
+    if isinstance(image, Path) and is_drawing(image):
+        return f"{image}: is one of pliant's own drawings, with boxes painted on it"
     try:
-        pixels, size, _ = read_reduced(path, 4)
-        return size, content_digest(path), fingerprint(pixels)
+        pixels, size, _ = read_reduced(image, 4)
+        return size, content_digest(image), fingerprint(pixels)
     except ImageError as error:
         return str(error)
 
 
-class Album:
-    """Photos and their views. The first ones to be decoded stay in memory, up to a fixed budget."""
+class Photos:
+    """Photos and their views, for the `plans` of all classes.
 
-    def __init__(self, photos: list[Photo], features: Features, finest_cell: float) -> None:
-        self.photos, self.features, self.finest_cell = photos, features, finest_cell
+    The first ones to be decoded stay in memory, up to a fixed budget.
+    """
+
+    def __init__(self, photos: list[Photo], features: Features, plans: Sequence[ClassModel]) -> None:
+        self._photos, self.features, self.plans = photos, features, plans
+        self.finest_cell = finest_cell(plans)
         self._kept: dict[int, View] = {}
         self._room = _KEPT_PIXEL_BYTES
 
@@ -98,33 +104,37 @@ class Album:
         return self.__dict__ | {"_kept": {}, "_room": _KEPT_PIXEL_BYTES}
 
     def __iter__(self) -> Iterator[Photo]:
-        return iter(self.photos)
+        return iter(self._photos)
+
+    def __len__(self) -> int:
+        return len(self._photos)
+
+    def __getitem__(self, number: int) -> Photo:
+        return self._photos[number]
 
     def showing(self, labels: Iterable[str]) -> list[Photo]:
         wanted = set(labels)
-        return [photo for photo in self.photos if wanted.intersection(photo.labels[~photo.ignore].tolist())]
+        return [photo for photo in self._photos if wanted.intersection(photo.labels[~photo.ignore].tolist())]
 
     def stock(self, scene: int) -> Photo:
         """A generated background, numbered after the photos, at the scale of the smallest objects."""
         zoom = self.finest_cell * self.features.fine_ratio / self.features.cell_size
         size, none = (round(STOCK_SIZE[0] * zoom), round(STOCK_SIZE[1] * zoom)), np.empty(0, bool)
-        return Photo(
-            len(self.photos) + scene, Path(), size, "", 0, np.empty((0, 4)), np.empty(0, str), none, none
-        )
+        return Photo(len(self) + scene, Path(), size, "", 0, np.empty((0, 4)), np.empty(0, str), none, none)
 
     def view(self, photo: Photo) -> View:
-        if photo.number >= len(self.photos):
-            scene = View.of(stock_scene(photo.number - len(self.photos)), self.features, 0)
+        if photo.number >= len(self):
+            scene = View.of(stock_scene(photo.number - len(self)), self.features, 0)
             size, pivot = photo.size, (photo.size[0] / 2, photo.size[1] / 2)
             zoom = size[0] / STOCK_SIZE[0]
-            return replace(scene, reduction=zoom, image_size=size, size=size, pivot=pivot, from_file=True)
-        view = self._kept.get(photo.number) or View.of(photo.path, self.features, self.finest_cell)
+            return replace(scene, reduction=zoom, image_size=size, size=size, pivot=pivot, revisited=True)
+        view = self._kept.get(photo.number) or View.of(photo.image, self.features, self.finest_cell)
         if photo.number not in self._kept and view.pixels.nbytes <= self._room:
             self._room -= view.pixels.nbytes
             self._kept[photo.number] = view
-        return replace(view)  # a copy, so that what the features prepare is not kept
+        return replace(view, revisited=True)  # a copy, so that what the features prepare is not kept
 
     def places(self) -> float:
         """About how many places the pyramid of a typical photo has."""
         root_cell = self.finest_cell * self.features.fine_ratio
-        return 4 * float(np.mean([photo.size[0] * photo.size[1] for photo in self.photos])) / root_cell**2
+        return 4 * float(np.mean([photo.size[0] * photo.size[1] for photo in self._photos])) / root_cell**2

@@ -9,7 +9,8 @@ from functools import partial
 from pliant.datasets.given import Data, as_dataset
 from pliant.deformation.shared import SharedBasis
 from pliant.detection.class_model import ClassModel
-from pliant.detection.detector import choose_classes, finest_cell
+from pliant.detection.detector import choose_classes
+from pliant.detection.models.flows import flows_from_mean
 from pliant.errors import DatasetError
 from pliant.execution.parallel import Jobs, is_cluster, map_work, thread_count
 from pliant.execution.progress import Progress, tracked
@@ -18,11 +19,10 @@ from pliant.numerics.arrays import Array
 from pliant.numerics.blas import one_blas_thread
 from pliant.training.calibration import Folds
 from pliant.training.checkpoint import Checkpoint, Trained, stage_key
-from pliant.training.deformations import estimate_flows, grown_footprint
 from pliant.training.learner import cache_windows
 from pliant.training.options import Options
 from pliant.training.passes import Passes
-from pliant.training.photos import Album, survey
+from pliant.training.photos import Photos, survey
 from pliant.training.planning import plan_class, review_plan
 from pliant.training.schedule import Schedule
 
@@ -30,7 +30,7 @@ log = logging.getLogger("pliant")
 Stage = Callable[[list[ClassModel], int, Progress | None], Trained]
 
 
-class Run:
+class TrainingRun:
     def __init__(
         self,
         data: Data,
@@ -45,44 +45,40 @@ class Run:
         if not dataset.classes:
             raise DatasetError(f"{dataset.source or 'the dataset'} has no boxes to train on")
         self.labels = choose_classes(classes, dataset.classes, "the training data")
-        self.photos = survey(dataset, jobs, progress)
-        for label in [
-            one for one in self.labels if not any(len(photo.objects(one)) for photo in self.photos)
-        ]:
+        photos = survey(dataset, jobs, progress)
+        for label in [name for name in self.labels if not any(len(photo.objects(name)) for photo in photos)]:
             cause = f"class {label!r} has no usable box: all are ignored, empty or in unreadable images"
             if classes is not None or len(self.labels) == 1:
                 raise DatasetError(cause)
             log.warning("%s; it is left out", cause)
             self.labels.remove(label)
-        self.features = features.fitted([photo.path for photo in self.photos], self.threads)
-        self._plans = [plan_class(label, self.photos, self.features, options) for label in self.labels]
+        self.features = features.fitted([photo.image for photo in photos], self.threads)
+        self._plans = [plan_class(label, photos, self.features, options) for label in self.labels]
         for plan in self._plans:
-            review_plan(plan, self.photos)
-        self._album = Album(self.photos, self.features, finest_cell(self._plans))
-        self._folds = Folds.deal(self._album, self._plans, options.seed)
+            review_plan(plan, photos, options.recipe)
+        self.photos, self.images = photos, Photos(photos, self.features, self._plans)
+        self.folds = Folds.deal(self.images, options.seed, options.recipe)
 
     def roots(self, saved: Checkpoint) -> list[ClassModel]:
         key = stage_key(self.photos, self.features.state(), self.options.of_roots)
-        stage = Schedule(self._album, self.options, self._folds).roots
+        stage = Schedule(self.images, self.options, self.folds).roots
         return [model for model, _ in self._run(stage, self._plans, saved, key, grown=False)]
 
     def models(self, roots: list[ClassModel], options: Options, saved: Checkpoint) -> Trained:
-        basis = options.basis and options.basis.basis.axes.tobytes()
+        basis = options.growth.basis and options.growth.basis.basis.axes.tobytes()
         key = stage_key(self.photos, self.features.state(), self.labels, vars(options) | {"basis": basis})
-        return self._run(
-            Schedule(self._album, options, self._folds).models, roots, saved, key, options.deforms
-        )
+        return self._run(Schedule(self.images, options, self.folds).models, roots, saved, key, grown=True)
 
     def pooled_basis(self, roots: Sequence[ClassModel]) -> SharedBasis:
         """The basis of the flows of all these classes together."""
         flows: list[Array] = []
         with _limited_blas():
             for batch in self._batches(roots, grown=True):
-                passes = Passes(self._album, batch, self.options, self.threads, self.progress)
+                passes = Passes(self.images, batch, self.options, self.threads, self.progress)
                 passes.relabel("shared basis", to_grow=True)
                 problems = [problem for learner in passes.learners for problem in learner.problems]
                 flows += map_work(
-                    lambda one: estimate_flows(one.component, one.positives, self.options),
+                    lambda problem: flows_from_mean(self.features, problem.positives, self.options.growth),
                     problems,
                     self.threads,
                 )
@@ -111,10 +107,10 @@ class Run:
         room = self.options.cache_mb * 2**20
         for model in models:
             footprints = [
-                grown_footprint(one, self.options) if grown else one.footprint for one in model.components
+                (self.options.method.model if grown else root).footprint_on(root) for root in model.components
             ]
-            cells = sum(math.prod(one.shape) + math.prod(one.fine_shape) for one in footprints)
-            need = cells * self.features.channels * cache_windows(model)
+            cells = sum(math.prod(read.shape) + math.prod(read.fine_shape) for read in footprints)
+            need = cells * self.features.channels * cache_windows(model, self.options.recipe)
             if batch and need > room:
                 yield batch
                 batch, room = [], self.options.cache_mb * 2**20

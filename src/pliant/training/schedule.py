@@ -9,39 +9,40 @@ from pliant.training.checkpoint import Trained
 from pliant.training.initialisation import initialise
 from pliant.training.options import Options
 from pliant.training.passes import Passes
-from pliant.training.photos import Album
-
-_ROOT_ROUNDS, _MODEL_ROUNDS = 3, 3
-_LAST_MINING_ROUNDS = 30
+from pliant.training.photos import Photos
 
 
 @dataclass(frozen=True)
 class Schedule:
-    album: Album
+    photos: Photos
     options: Options
     folds: Folds
 
     def roots(self, plans: list[ClassModel], jobs: int, progress: Progress | None) -> Trained:
         """The stage that every method shares: a mixture of rigid roots."""
         steps = tracked(plans, len(plans), "first templates", progress)
-        first = [initialise(plan, self.album, self.options, jobs) for plan in steps]
-        passes = Passes(self.album, first, self.options, jobs, progress)
-        for count in range(1, _ROOT_ROUNDS + 1):
-            passes.relabel(f"roots {count}/{_ROOT_ROUNDS}: positives")
-            passes.mine(f"roots {count}/{_ROOT_ROUNDS}: negatives")
+        first = [initialise(plan, self.photos, self.options, jobs) for plan in steps]
+        passes = Passes(self.photos, first, self.options, jobs, progress)
+        rounds = self.options.recipe.root_rounds
+        for count in range(1, rounds + 1):
+            passes.relabel(f"roots {count}/{rounds}: positives")
+            passes.mine(f"roots {count}/{rounds}: negatives", cold=count == 1)
         return [(model, {}) for model in passes.models]
 
     def models(self, roots: list[ClassModel], jobs: int, progress: Progress | None) -> Trained:
         """The method's own model, its box regression, and what it finds in held-out photos."""
-        passes = Passes(self.album, roots, self.options, jobs, progress)
-        passes.relabel("growing: positives", to_grow=self.options.deforms)
-        if self.options.deforms:
+        options, recipe = self.options, self.options.recipe
+        passes = Passes(self.photos, roots, options, jobs, progress)
+        passes.relabel("growing: positives", to_grow=True)
+        if options.method.model.bends:
             passes.grow("growing: deformations")
-        passes.mine("growing: negatives")
-        for count in range(1, _MODEL_ROUNDS + 1):
-            stage, last = f"model {count}/{_MODEL_ROUNDS}", count == _MODEL_ROUNDS
-            passes.relabel(f"{stage}: positives", with_near=last, tilted=count > 1)
-            if self.options.relearn_flows and count == _MODEL_ROUNDS - 1:
-                passes.relearn_flows()
-            passes.mine(f"{stage}: negatives", _LAST_MINING_ROUNDS if last else 1, closely=last)
+        passes.mine("growing: negatives", cold=True)
+        relearns = options.relearn_flows and "relearn_flows" in options.method.options
+        for count in range(1, recipe.model_rounds + 1):
+            stage, last = f"model {count}/{recipe.model_rounds}", count == recipe.model_rounds
+            passes.relabel(f"{stage}: positives", with_near=last, tilted=count > 1 or last)
+            if relearns and count == max(recipe.model_rounds - 1, 1):
+                for learner in passes.learners:
+                    learner.relearn_flows()
+            passes.mine(f"{stage}: negatives", recipe.last_mining_rounds if last else 1, converge=last)
         return passes.finish("cross-validation", self.folds)

@@ -11,7 +11,6 @@ from PIL import Image, ImageDraw, ImageFilter
 
 from pliant.numerics.arrays import Pixels
 
-STOCK_SCENES = 18
 STOCK_SIZE = 256, 192
 
 

@@ -1,19 +1,66 @@
 """The deformation model: one mixture component that scores a window as max over z of w · φ(x, z)."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from dataclasses import dataclass, fields
 from functools import cached_property
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
 import numpy as np
 
+from pliant.deformation.shared import SharedBasis
 from pliant.detection.correlation import Filters, Windows
+from pliant.detection.header import Header
 from pliant.detection.pyramid import Footprint, Placements, Shape
 from pliant.features import Features
 from pliant.numerics.arrays import Array
 
 # A weight whose feature is multiplied by s is regularised 1 / s² as strongly.
 CHOICE_BIAS_SCALE = 2.0
+FLOW_OPTIONS = ("flows", "bases", "basis", "flow_source", "relearn_flows")
+
+
+class Method(NamedTuple):
+    """A value of `train`'s `method`: its model, and which of the `FLOW_OPTIONS` it can use."""
+
+    name: str
+    model: type["Component"]
+    options: tuple[str, ...] = ()
+    root_per_flow: bool = False
+
+
+class Growth(NamedTuple):
+    """The options of `train` that shape a dictionary. Without `flows`, there are at most `usual_flows`."""
+
+    flows: int | None
+    usual_flows: int
+    bases: int
+    basis: SharedBasis | None
+    flow_source: str
+    seed: int
+
+
+class Crops(Protocol):
+    """The windows of a component's positives."""
+
+    def __len__(self) -> int: ...
+
+    def crops(self) -> Iterator[tuple[slice, Array, Array]]:
+        """In chunks: their positions, and (n, rows, columns, channels) root and fine cells."""
+
+
+class Portrait(NamedTuple):
+    """What a component has learned beyond its root, for drawing.
+
+    `templates` are (rows, columns, channels), by name. The last of them has the `outlines`, boxes in its
+    cells, and is moved by the `flows`, which have `biases` and vary along `bases`.
+    """
+
+    templates: dict[str, Array]
+    outlines: Array = np.empty((0, 4), int)
+    flows: Array = np.empty((0, 0, 0, 2))
+    biases: Array = np.empty(0)
+    bases: Array = np.empty((0, 0, 0, 2))
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +72,13 @@ class Component(ABC):
     """
 
     kind: ClassVar[str]
+    explanation: ClassVar[str] = ""
+    """A sentence on how the model scores, for its page."""
+    bends: ClassVar[bool] = True
+    """Whether it reads fine cells, and so is grown from a trained root and scored behind a gate."""
+    reach: ClassVar[int] = 0
+    """The fine cells that it reads beyond its window."""
+
     features: Features
     root: Array
     biases: Array
@@ -41,15 +95,34 @@ class Component(ABC):
         return float(np.sqrt(self.extent[0] * self.extent[1]))
 
     @property
+    def footprint(self) -> Footprint:
+        return self.footprint_on(self)
+
+    @property
+    def deformation_count(self) -> int:
+        """How many deformations it lists; 0 if it has no list."""
+        return 0
+
+    @classmethod
+    def footprint_on(cls, root: "Component") -> Footprint:
+        """What a model of this kind reads when it is grown from `root`."""
+        return Footprint(root.shape, cls.bends * root.features.fine_ratio, cls.reach)
+
+    @classmethod
     @abstractmethod
-    def footprint(self) -> Footprint: ...
+    def grow(cls, root: "Component", positives: Crops, growth: Growth) -> tuple[Self, Array | None]:
+        """The first model on a trained root, and the positives' choices, or None for their best ones."""
+
+    def relearned(self, positives: Crops, growth: Growth) -> tuple[Self, Array | None]:
+        """As `grow`, but from this trained model. Only methods that take `relearn_flows` are asked."""
+        return self, None
 
     @abstractmethod
     def score(self, placements: Placements, mirrored: bool) -> tuple[Array, Array]:
         """The score and the best choice at each window."""
 
     @abstractmethod
-    def describe(self, root: Array, fine: Array, choices: Array, out: Array) -> None:
+    def feature_vector(self, root: Array, fine: Array, choices: Array, out: Array) -> None:
         """Write φ of N crops of the footprint into the (N, `length`) rows of `out`."""
 
     @property
@@ -65,9 +138,20 @@ class Component(ABC):
         return self.length, 1, np.zeros(len(choices), np.int64)
 
     @property
-    def floors(self) -> Array | None:
+    def lower_bounds(self) -> Array | None:
         """Lower bounds of the first weights."""
         return None
+
+    def continuous_gains(self, fine: Windows, choices: Array, mirrored: bool) -> Array:
+        """How much each window's score rises when deformations between the listed ones are allowed."""
+        return np.zeros(len(choices))
+
+    def part_places(self, choices: Array) -> Array:
+        """(N, parts, 2) x, y of any free parts from the middle of the window, in window sides."""
+        return np.empty((len(choices), 0, 2))
+
+    def portrait(self) -> Portrait:
+        return Portrait({})
 
     def root_scores(self, windows: Windows, mirror: bool) -> Array:
         """(1 or 2, windows) responses of the root and, with `mirror`, of its twin, in one sweep."""
@@ -77,6 +161,19 @@ class Component(ABC):
         return {"kind": self.kind} | {
             f.name: getattr(self, f.name) for f in fields(self) if f.name != "features"
         }
+
+    @classmethod
+    def restore(cls, header: Header, features: Features) -> Self:
+        root, extent = header.array("root", None, None, features.channels), header.array("extent", 2)
+        if not root.size or extent.min() <= 0:
+            raise ValueError("the fields `root` and `extent` must not be empty")
+        fine_shape = root.shape[0] * features.fine_ratio, root.shape[1] * features.fine_ratio
+        return cls(features, root, extent=extent, **cls._read(header, fine_shape, features.channels))
+
+    @classmethod
+    def _read(cls, header: Header, fine_shape: Shape, channels: int) -> dict[str, Any]:
+        """The biases, and the fields of the subclass."""
+        return {"biases": header.array("biases", 1)}
 
     def __getstate__(self) -> dict[str, Any]:
         """Without the packed filters, which are many times larger."""
@@ -94,3 +191,11 @@ class Component(ABC):
     @cached_property
     def _root_pair(self) -> Filters:
         return Filters(np.stack([self.root, self.features.mirror(self.root)]), self.features.rounding)
+
+
+def discriminant(features: Features, mean: Array) -> tuple[Array, float]:
+    """The LDA template and bias, scaled so that `mean` scores 1 and mean background −2."""
+    template = features.whitening.discriminant(mean)
+    background = float(template.sum(axis=(0, 1)) @ features.whitening.mean)
+    scale = 3 / max(float(np.vdot(template, mean)) - background, 1e-6)
+    return template * np.float32(scale), -2 - scale * background

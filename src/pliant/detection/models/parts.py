@@ -7,13 +7,14 @@ root cells, then the cells under each part. A choice lists the parts' moves as t
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from pliant.detection.correlation import Filters, Windows
-from pliant.detection.models.base import Component
-from pliant.detection.pyramid import Footprint, Placements
+from pliant.detection.header import Header
+from pliant.detection.models.base import Component, Crops, Growth, Method, Portrait
+from pliant.detection.pyramid import Placements, Shape
 from pliant.numerics.arrays import Array
 from pliant.numerics.kernels import kernel
 
@@ -21,7 +22,8 @@ REACH = 4
 MAX_PARTS = 9  # 81⁹ choices still fit an int64
 _SPAN = 2 * REACH + 1
 _STEPS = np.arange(-REACH, REACH + 1, dtype=np.float32)
-_MOVE_SCALE, _LEAST_QUADRATIC_COST = 0.3, 0.001
+_MOVE_SCALE, _MIN_QUADRATIC_COST = 0.3, 0.001
+_PARTS, _PART_SIDE, _FIRST_COST = 8, 3, 0.01
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,13 +31,31 @@ class Parts(Component):
     """`parts` (P, rows, columns, channels); `anchors` (P, 2), the x, y of their top left in fine cells."""
 
     kind = "parts"
+    explanation = "The root finds candidates, and the outlined parts then move to where they score best."
+    reach = REACH
     parts: Array
     anchors: Array
     costs: Array
 
-    @property
-    def footprint(self) -> Footprint:
-        return Footprint(self.shape, self.features.fine_ratio, REACH)
+    @classmethod
+    def grow(cls, root: Component, positives: Crops, growth: Growth) -> tuple[Self, None]:
+        """Parts cut from the enlarged root, one after another where the most positive energy is left."""
+        from scipy.ndimage import zoom
+
+        ratio = root.features.fine_ratio
+        enlarged = zoom(root.root, (ratio, ratio, 1), order=1, mode="nearest", grid_mode=True) / ratio**2
+        rows, columns = (min(_PART_SIDE * ratio, side) for side in enlarged.shape[:2])
+        energy = (np.maximum(enlarged, 0) ** 2).sum(axis=2)
+        anchors = []
+        for _ in range(_PARTS):
+            covered = np.lib.stride_tricks.sliding_window_view(energy, (rows, columns)).sum(axis=(2, 3))
+            y, x = np.unravel_index(covered.argmax(), covered.shape)
+            anchors.append((x, y))
+            # Not 0, so that a small root's last parts still spread out.
+            energy[y : y + rows, x : x + columns] *= 0.1
+        parts = np.stack([enlarged[y : y + rows, x : x + columns] for x, y in anchors])
+        costs = np.tile(np.array([_FIRST_COST, 0, _FIRST_COST, 0], np.float32), (_PARTS, 1))
+        return cls(root.features, root.root, root.biases, root.extent, parts, np.array(anchors), costs), None
 
     def score(self, placements: Placements, mirrored: bool) -> tuple[Array, Array]:
         scores = placements.root.correlate(self._roots[mirrored])[0] + self.biases[0]
@@ -60,9 +80,21 @@ class Parts(Component):
     def moves(self, choices: Array) -> Array:
         """(N, P, 2) dx, dy of the parts, before any mirroring."""
         digits = choices[:, None] // _SPAN ** np.arange(2 * len(self.parts)) % _SPAN
-        return digits.reshape(len(choices), -1, 2) - REACH
+        return digits.reshape(len(choices), len(self.parts), 2) - REACH
 
-    def describe(self, root: Array, fine: Array, choices: Array, out: Array) -> None:
+    def part_places(self, choices: Array) -> Array:
+        middles = self.anchors + self.moves(choices) + np.divide(self.parts.shape[2:0:-1], 2)
+        return middles / (self.features.fine_ratio * self.extent) - 0.5
+
+    def portrait(self) -> Portrait:
+        rows, columns = (side * self.features.fine_ratio for side in self.shape)
+        at_rest = np.zeros((rows, columns, self.root.shape[2]), np.float32)
+        corners = np.hstack([self.anchors, self.anchors + self.parts.shape[2:0:-1]])
+        for part, (left, top, right, bottom) in zip(self.parts, corners, strict=True):
+            at_rest[top:bottom, left:right] += part
+        return Portrait({"Parts": at_rest}, corners)
+
+    def feature_vector(self, root: Array, fine: Array, choices: Array, out: Array) -> None:
         moves, head = self.moves(choices), self.costs.size + self.root.size
         out[:, : self.costs.size] = -_MOVE_SCALE * np.stack([moves**2, moves], axis=-1).reshape(len(out), -1)
         out[:, self.costs.size : head] = root.reshape(len(root), -1)
@@ -77,8 +109,8 @@ class Parts(Component):
         return self.costs.size + self.root.size + self.parts.size
 
     @property
-    def floors(self) -> Array:
-        return np.tile([_LEAST_QUADRATIC_COST / _MOVE_SCALE, -np.inf], 2 * len(self.parts))
+    def lower_bounds(self) -> Array:
+        return np.tile([_MIN_QUADRATIC_COST / _MOVE_SCALE, -np.inf], 2 * len(self.parts))
 
     def with_weights(self, weights: Array, intercepts: Array) -> Self:
         costs, root, parts = np.split(weights, [self.costs.size, self.costs.size + self.root.size])
@@ -89,6 +121,14 @@ class Parts(Component):
             parts=parts.reshape(self.parts.shape),
             costs=_MOVE_SCALE * costs.reshape(self.costs.shape),
         )
+
+    @classmethod
+    def _read(cls, header: Header, fine_shape: Shape, channels: int) -> dict[str, Any]:
+        parts = header.array("parts", None, None, None, channels)
+        anchors, costs = header.array("anchors", len(parts), 2), header.array("costs", len(parts), 4)
+        if anchors.min() < 0 or (anchors + parts.shape[2:0:-1] > fine_shape[::-1]).any():
+            raise ValueError("the field `anchors` puts a part outside its template")
+        return {"biases": header.array("biases", 1), "parts": parts, "anchors": anchors, "costs": costs}
 
     @cached_property
     def _parts(self) -> list[tuple[Filters, Filters]]:
@@ -104,6 +144,9 @@ class Parts(Component):
     def _penalties(self) -> Array:
         """(P, 2, span) costs of each dx and each dy."""
         return (self.costs.reshape(-1, 2, 2) @ np.stack([_STEPS**2, _STEPS])).astype(np.float32)
+
+
+METHODS = (Method("dpm", Parts),)
 
 
 @kernel

@@ -5,25 +5,25 @@ from typing import Self
 
 import numpy as np
 
-from pliant.detection.models.base import Component
-from pliant.detection.pyramid import Footprint, Placements
+from pliant.detection.models.base import Component, Crops, Growth, Method
+from pliant.detection.pyramid import Placements
 from pliant.numerics.arrays import Array
 
 
 @dataclass(frozen=True, eq=False)
 class Rigid(Component):
     kind = "rigid"
-    fine = None
+    bends = False
 
-    @property
-    def footprint(self) -> Footprint:
-        return Footprint(self.shape)
+    @classmethod
+    def grow(cls, root: Component, positives: Crops, growth: Growth) -> tuple[Self, None]:
+        return cls(root.features, root.root, root.biases, root.extent), None
 
     def score(self, placements: Placements, mirrored: bool) -> tuple[Array, Array]:
         scores = placements.root.correlate(self._roots[mirrored])[0] + self.biases[0]
         return scores, np.zeros(len(scores), np.int64)
 
-    def describe(self, root: Array, fine: Array, choices: Array, out: Array) -> None:
+    def feature_vector(self, root: Array, fine: Array, choices: Array, out: Array) -> None:
         out[:] = root.reshape(out.shape)
 
     @property
@@ -32,3 +32,6 @@ class Rigid(Component):
 
     def with_weights(self, weights: Array, intercepts: Array) -> Self:
         return replace(self, root=weights.reshape(self.root.shape), biases=intercepts)
+
+
+METHODS = Method("roots", Rigid), Method("many-roots", Rigid, ("flows",), root_per_flow=True)

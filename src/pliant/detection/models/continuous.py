@@ -8,7 +8,7 @@ import numpy as np
 
 from pliant.deformation.flow import fill_taps
 from pliant.detection.correlation import Windows
-from pliant.detection.models import Dictionary
+from pliant.features import Features
 from pliant.numerics.arrays import Array
 from pliant.numerics.kernels import kernel
 
@@ -16,21 +16,31 @@ _STEPS, _WINDOWS_AT_ONCE = 4, 64
 _STEP_IN_DEVIATIONS = 0.5
 
 
-def continuous_gains(component: Dictionary, fine: Windows, choices: Array, mirrored: bool) -> Array:
-    """How much each window's score rises over that of its choice."""
+def climb_gains(
+    features: Features,
+    template: Array,
+    flows: Array,
+    bases: Array,
+    fine: Windows,
+    choices: Array,
+    mirrored: bool,
+) -> Array:
+    """How much each window's score rises over that of the template under the flow that it chose."""
     gains = np.zeros(len(fine))
-    if not len(component.bases):
+    if not len(bases):
         return gains
-    deviations = np.tensordot(component.flows, component.bases, ([1, 2, 3], [1, 2, 3])).std(axis=0)
-    steps = component.bases * (_STEP_IN_DEVIATIONS * deviations)[:, None, None, None]
-    steps, flows = np.concatenate([0 * steps[:1], steps, -steps], dtype=float), component.flows.astype(float)
-    features, template = component.features, component.fine.reshape(-1, fine.channels)
+    deviations = np.tensordot(flows, bases, ([1, 2, 3], [1, 2, 3])).std(axis=0)
+    steps = bases * (_STEP_IN_DEVIATIONS * deviations)[:, None, None, None]
+    steps, cells = (
+        np.concatenate([0 * steps[:1], steps, -steps], dtype=float),
+        template.reshape(-1, fine.channels),
+    )
     for start in range(0, len(fine), _WINDOWS_AT_ONCE):
         some = slice(start, start + _WINDOWS_AT_ONCE)
-        crops = fine[some].cut(*component.fine.shape[:2])
+        crops = fine[some].cut(*template.shape[:2])
         crops = features.rounding.decode(crops) if crops.dtype == np.uint8 else crops
-        crops = (features.mirror(crops) if mirrored else crops).reshape(-1, *template.shape)
-        _climb(template, crops, flows[choices[some]], steps, gains[some])
+        crops = (features.mirror(crops) if mirrored else crops).reshape(-1, *cells.shape)
+        _climb(cells, crops, flows[choices[some]].astype(float), steps, gains[some])
     return gains
 
 

@@ -1,0 +1,38 @@
+"""A dictionary of flows, from the fine cells under a component's positives (section 4 of the paper)."""
+
+import numpy as np
+
+from pliant.deformation.dictionary import Basis, cluster_flows
+from pliant.deformation.matching import match_blocks, move_products
+from pliant.detection.models.base import Crops, Growth
+from pliant.features import Features
+from pliant.numerics.arrays import Array
+
+_EXAMPLES_A_FLOW = 3
+_SMOOTHNESS = 0.5  # in standard deviations of a cell's costs
+
+
+def flows_from_mean(features: Features, positives: Crops, growth: Growth) -> Array:
+    """(N, rows, columns, 2) flows from the whitened mean of the positives' fine cells to each of them."""
+    whiten = features.whitening.whiten
+    mean = whiten(np.divide(sum(fine.sum(axis=0) for _, _, fine in positives.crops()), len(positives)))
+    return np.concatenate([match(mean, whiten(fine), growth) for _, _, fine in positives.crops()])
+
+
+def match(template: Array, examples: Array, growth: Growth) -> Array:
+    """The flows that take a template to each of (N, rows, columns, channels) examples."""
+    if growth.flow_source == "blocks":
+        return match_blocks(template, examples)
+    from pliant.alignment.solvers import solve_flow
+
+    all_costs = -move_products(template, examples)
+    return np.stack(
+        [solve_flow(costs, _SMOOTHNESS * float(costs.std(axis=(2, 3)).mean())) for costs in all_costs]
+    )
+
+
+def build_dictionary(flows: Array, growth: Growth) -> tuple[Array, Array, Array]:
+    """The dictionary, each flow's entry in it, and the axes that span it."""
+    basis = growth.basis.on(flows.shape[1:3], growth.bases) if growth.basis else Basis.of(flows, growth.bases)
+    count = growth.flows or min(max(len(flows) // _EXAMPLES_A_FLOW, 1), growth.usual_flows)
+    return *cluster_flows(flows, basis, count, growth.seed), basis.axes
