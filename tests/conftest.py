@@ -1,9 +1,44 @@
 import json
 import os
+import tempfile
 from pathlib import Path
 
 import numpy as np
 import pytest
+from huggingface_hub import constants as hub
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # some tests import ONNX Runtime themselves
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_protocol(item):
+    """Only tests marked `hub` find real weights, and none uses the user's caches. Fixtures included."""
+    with tempfile.TemporaryDirectory() as folder, pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PLIANT_CACHE", folder)
+        for name in ("PLIANT_CACHE_GB", "PLIANT_BACKBONE"):
+            patch.delenv(name, raising=False)
+        if not item.get_closest_marker("hub"):
+            for name, value in (("HF_HUB_CACHE", folder), ("HF_HUB_OFFLINE", "1")):
+                patch.setenv(name, value)
+                patch.setattr(hub, name, value)
+        return (yield)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    return report if item.get_closest_marker("gpu") else failing_if_skipped(report)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return failing_if_skipped((yield))
+
+
+def failing_if_skipped(report):
+    if os.environ.get("CI") and report.skipped and not hasattr(report, "wasxfail"):
+        report.outcome, report.longrepr = "failed", f"CI skips only what needs a GPU. {report.longrepr[2]}"
+    return report
 
 
 @pytest.fixture(scope="session")
@@ -48,3 +83,10 @@ def random_mobilenet(tmp_path_factory):
     save_file(tensors, folder / "model.safetensors")
     (folder / "config.json").write_text(json.dumps({"architecture": "mobilenetv3_large_100"}))
     return str(folder)
+
+
+@pytest.fixture(scope="session")
+def few_scenes(tmp_path_factory):
+    from pliant.demo import write_scenes
+
+    return write_scenes(tmp_path_factory.mktemp("scenes"), 16, 1)

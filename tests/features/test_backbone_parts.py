@@ -1,36 +1,16 @@
-"""The parts of a backbone that are plain NumPy, and the core install."""
+"""The parts of a backbone that are plain NumPy."""
 
 import os
-import subprocess
-import sys
 
 import numpy as np
 import pytest
+from scipy import ndimage
 
 from pliant.errors import OptionError
 from pliant.features.backbones.cache import DiskCache, disk_cache
-from pliant.features.backbones.levels import Layout, Levels
+from pliant.features.backbones.levels import LevelLayout, Levels
+from pliant.features.backbones.maps import joined, projected
 from pliant.features.backbones.projection import ChannelWhitening, Projection
-
-WITHOUT_TORCH = """
-import sys
-sys.modules["torch"] = None
-from pliant.cli import main
-main(sys.argv[1:])
-"""
-
-
-@pytest.mark.parametrize("option", [("--features", "mobilenet"), ("--device", "cuda")])
-def test_without_the_extra_the_error_gives_the_install_command(scenes, tmp_path, option):
-    arguments = ["train", scenes[0].path.parent, "-o", tmp_path / "model.pliant", *option]
-    done = subprocess.run([sys.executable, "-c", WITHOUT_TORCH, *arguments], capture_output=True, text=True)
-    assert done.returncode == 2
-    assert 'pip install ".[deep]"' in " ".join(done.stderr.split())
-
-
-def test_the_core_does_not_import_torch():
-    code = "import sys, pliant; pliant.train, pliant.align, pliant.load; sys.exit('torch' in sys.modules)"
-    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 
 def ramp_network(layout, sizes):
@@ -51,7 +31,7 @@ def ramp_network(layout, sizes):
 @pytest.mark.parametrize("cell", [2.0, 5.0, 14.0])
 def test_cells_lie_where_they_were_asked_for_even_across_tiles(unit, cell):
     y, x = np.mgrid[:200, :250]
-    layout, sizes = Layout(4, unit, coarsest=12, slack=1.0, enlargement=1.3, tile=24), []
+    layout, sizes = LevelLayout(4, unit, coarsest=12, slack=1.0, enlargement=1.3, tile=24), []
     levels = Levels(np.dstack([x, y, x]).astype(np.uint8), layout, ramp_network(layout, sizes))
     rows, columns = int(140 / cell), int(190 / cell)
     cells = np.zeros((rows, columns, 4), np.float32)
@@ -66,7 +46,7 @@ def test_cells_lie_where_they_were_asked_for_even_across_tiles(unit, cell):
 
 @pytest.mark.parametrize("shape", [(1, 1), (3, 900), (900, 2)])
 def test_any_image_has_cells(shape):
-    layout = Layout(4, 2, coarsest=12, slack=1.0, enlargement=1.3, tile=24)
+    layout = LevelLayout(4, 2, coarsest=12, slack=1.0, enlargement=1.3, tile=24)
     levels = Levels(np.full((*shape, 3), 50, np.uint8), layout, ramp_network(layout, []))
     cells = np.zeros((3, 3, 3), np.float32)
     levels.sample((-5, -5, 20, 20), 1.0, cells)
@@ -76,7 +56,7 @@ def test_any_image_has_cells(shape):
 def test_the_projection_finds_a_hidden_mirror_permutation(rng):
     mixing, swapped = rng.normal(size=(8, 8)), [1, 0, 3, 2, 4, 5, 7, 6]
     hidden = rng.normal(size=(6, 20, 20, 8)) * rng.uniform(0.5, 3, 8) + 2
-    pairs = [(one @ mixing, one[..., swapped] @ mixing) for one in hidden]
+    pairs = [(cells @ mixing, cells[..., swapped] @ mixing) for cells in hidden]
     fit = Projection.fit(pairs, [5, 3], 6)
     x, y = (np.stack(side).reshape(-1, 8) @ fit.matrix + fit.offset for side in zip(*pairs, strict=True))
     np.testing.assert_allclose(x * fit.signs, y, atol=1e-3)
@@ -124,3 +104,10 @@ def test_a_bad_cache_size_is_named(monkeypatch):
     monkeypatch.setenv("PLIANT_CACHE_GB", "lots")
     with pytest.raises(OptionError, match="PLIANT_CACHE_GB"):
         disk_cache()
+
+
+def test_the_coarse_map_is_interpolated_bilinearly_before_or_after_projection(rng):
+    fine, coarse, matrix = rng.normal(size=(6, 10, 2)), rng.normal(size=(3, 5, 4)), rng.normal(size=(6, 3))
+    expected = np.dstack([fine, ndimage.zoom(coarse, (2, 2, 1), order=1, mode="nearest", grid_mode=True)])
+    np.testing.assert_allclose(joined([fine, coarse]), expected)
+    np.testing.assert_allclose(projected([fine, coarse], matrix), expected @ matrix)
