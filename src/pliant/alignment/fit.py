@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
+from importlib import import_module
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -137,6 +138,10 @@ class Alignment:
         with write_file(path, "flow") as draft, draft.open("wb") as file:
             file.write(b"PIEH" + np.array(self.flow.shape[1::-1], "<i4").tobytes())
             file.write(self.flow.astype("<f4", copy=False).data)
+
+    def _repr_png_(self) -> bytes:
+        # Imported by name, because reports lie above this layer.
+        return import_module("pliant.report.notebook").alignment_png(self)
 
 
 def _of_size(array: ArrayLike, image: Pixels, name: str) -> Array:

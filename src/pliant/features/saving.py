@@ -32,8 +32,12 @@ def save_features(features: Features) -> dict[str, Any]:
 
 
 def restore_features(saved: dict[str, Any]) -> Features:
+    if "weights" in saved:
+        return Backbone.restore(saved)
     if "class" not in saved:
-        return (Backbone if "weights" in saved else _BUILT_IN[saved["name"]]).restore(saved)
+        if saved["name"] not in _BUILT_IN:
+            raise ValueError(f"it does not say which class its features {saved['name']!r} are of")
+        return _BUILT_IN[saved["name"]]()
     module, name = saved["class"]
     kind = getattr(sys.modules.get(module), "__dict__", {}).get(name)
     if not (isinstance(kind, type) and hasattr(kind, "restore") and hasattr(kind, "sample_many")):
