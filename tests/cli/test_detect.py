@@ -1,13 +1,23 @@
 import csv
+import functools
 import json
+import ntpath
+import os
+from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from PIL import Image
 from pycocotools.coco import COCO
+from pycocotools.mask import decode
 
 import pliant
+from pliant.batch import sources
+from pliant.cli.common import class_list
+from pliant.cli.searching import thresholds
+from pliant.io.writing import exclusive
 
 NAMES = ["photos/a.jpg", "photos/b.JPG", "photos/blank.png", "photos/more/a.jpg"]
 
@@ -91,7 +101,7 @@ def test_resuming_from_any_cut_gives_the_same_file(model, photos, tmp_path, name
         summary = pliant.detect_batch(detector, photos, output, resume=True)
         assert output.read_bytes() == whole
         assert summary.images + summary.resumed == 4
-    assert summary.resumed == (4 if name == "r.jsonl" else 2)
+    assert summary.resumed == 4
 
 
 def test_an_interrupted_run_resumes_but_not_with_other_options(run, model, photos):
@@ -106,14 +116,155 @@ def test_an_interrupted_run_resumes_but_not_with_other_options(run, model, photo
     assert [line["image"] for line in records(Path("r.jsonl").read_text())] == NAMES
 
 
-@pytest.mark.parametrize("changed", ["min_confidence", "exact"])
-def test_resuming_notices_a_threshold_or_a_score_that_differs_a_little(model, photos, tmp_path, changed):
+@pytest.mark.parametrize(
+    "changed", [{"min_confidence": 0.2599}, {"exact": True}, {"size_range": (None, 900)}, {"every": 2}, {}]
+)
+def test_resuming_refuses_any_other_option_or_model(model, photos, tmp_path, changed):
     detector, output = pliant.load(model), tmp_path / "r.jsonl"
-    pliant.detect_batch(detector, photos, output)
-    weakest = min(one["confidence"] for line in records(output.read_text()) for one in line["detections"])
-    value = True if changed == "exact" else weakest + 1e-6
-    with pytest.raises(pliant.PliantError, match="another model, options"):
-        pliant.detect_batch(detector, photos, output, resume=True, **{changed: value})
+    pliant.detect_batch(detector, photos, output, min_confidence=0.26, exact=False)
+    assert (
+        pliant.detect_batch(pliant.load(model), photos, output, resume=True, min_confidence=0.26).resumed == 4
+    )
+    other = detector if changed else replace(detector, training_digests=frozenset())
+    with pytest.raises(pliant.PliantError, match=f"changed: {next(iter(changed), 'model')}"):
+        pliant.detect_batch(other, photos, output, resume=True, **{"min_confidence": 0.26} | changed)
+
+
+@pytest.mark.parametrize("name", ["r.jsonl", "r.csv", "r.json"])
+def test_a_replaced_photo_is_searched_again(run, model, photos, name):
+    def rows(path):
+        text = Path(path).read_text()
+        if name != "r.json":
+            return sorted(text.splitlines())
+        found = json.loads(text)
+        assert len({row["image_id"] for row in found}) == len({row["file_name"] for row in found})
+        return sorted((row["file_name"], row["bbox"]) for row in found)
+
+    first, second = (Image.open(photos / photo).copy() for photo in ("a.jpg", "b.JPG"))
+    first.save(photos / "0.bmp")
+    run("detect", model, "photos", "-o", name)
+    before = (photos / "0.bmp").stat()
+    second.save(photos / "0.bmp")
+    os.utime(photos / "0.bmp", ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert (photos / "0.bmp").stat().st_size == before.st_size
+    assert "4 done before" in run("detect", model, "photos", "-o", name, "--resume", "--counts", "c.csv").err
+    run("detect", model, "photos", "-o", f"new-{name}", "--counts", "new-c.csv")
+    assert rows(name) == rows(f"new-{name}")
+    assert sorted(Path("c.csv").read_text().split()) == sorted(Path("new-c.csv").read_text().split())
+
+
+def test_resuming_trusts_no_file_that_was_copied_or_edited(run, model, photos):
+    run("detect", model, "photos", "-o", "r.jsonl")
+    whole = Path("r.jsonl").read_text()
+    Path("copy.jsonl").write_text(whole[:-30])
+    assert run("detect", model, "photos/a.jpg", "-o", "copy.jsonl", "--resume").code == 2
+    assert "searched again" in run("detect", model, "photos", "-o", "copy.jsonl", "--resume").err
+    assert Path("copy.jsonl").read_text() == whole
+    Path("r.jsonl").write_text(whole.replace("fish", "crab", 1))
+    ran = run("detect", model, "photos", "-o", "r.jsonl", "--resume")
+    assert ran.code == 2 and "edited" in ran.err and "crab" in Path("r.jsonl").read_text()
+
+
+def test_a_second_run_on_one_output_is_refused(run, model, photos):
+    others = []
+
+    def run_another(result):
+        others.append(run("detect", model, "photos", "-o", photos / ".." / "r.jsonl", "--overwrite"))
+
+    pliant.detect_batch(pliant.load(model), "photos", "r.jsonl", on_result=run_another)
+    assert all(ran.code == 2 and "being written" in ran.err for ran in others)
+    assert [line["image"] for line in records(Path("r.jsonl").read_text())] == NAMES
+    with exclusive("m.html"):
+        assert "being written" in run("inspect", model, "-o", "m.html").err
+
+
+def test_counts_have_a_row_for_every_image(run, relabelled, photos):
+    model = relabelled("image")
+    expected = [
+        ["image", "image_count"],
+        *([name, str(len(pliant.load(model).detect(name)))] for name in NAMES),
+    ]
+    for _ in range(2):
+        assert run("detect", model, "photos", "--counts", "c.csv").code == 0
+        assert list(csv.reader(Path("c.csv").read_text().splitlines())) == expected
+    Path("c.csv").write_text("image,image_count\nphotos/a.jpg,7\n")
+    assert run("detect", model, "photos", "--counts", "c.csv").code == 2 and "7" in Path("c.csv").read_text()
+
+
+def test_ids_of_a_coco_file_without_annotations(run, model, photos):
+    images = [{"id": 70 - n, "file_name": name[7:]} for n, name in enumerate(NAMES)]
+    Path("info.json").write_text(json.dumps({"images": images, "categories": [{"id": 17, "name": "fish"}]}))
+    found = json.loads(run("detect", model, "photos", "--format", "coco", "--ids", "info.json").out)
+    assert {(row["image_id"], row["category_id"]) for row in found} == {(70, 17), (69, 17), (67, 17)}
+    Path("info.json").write_text(
+        json.dumps({"images": images[:3], "categories": [{"id": 17, "name": "fish"}]})
+    )
+    assert "a.jpg may be" in run("detect", model, "photos", "--format", "coco", "--ids", "info.json").err
+
+
+def test_classes_and_thresholds_may_hold_commas(run, relabelled, photos):
+    model = relabelled("fish, k=2")
+    assert ": fish, k=2 " in run("detect", model, "photos/a.jpg", "--classes", "fish, k=2").out
+    assert "nothing" in run("detect", model, "photos/a.jpg", "--min-confidence", "fish, k=2=1").out
+    assert "no class 'eel'" in run("detect", model, "photos", "--min-confidence", "eel=0.5").err
+    known = ["a", "b", "a, b", "c"]
+    assert class_list(["c,a,b", "a"], known) == ["c", "a, b", "a"]
+    assert thresholds(["c=0.6, a, b=.1"], known) == {"c": 0.6, "a, b": 0.1}
+    assert thresholds(["0.3", "c=1"], known) == {"a": 0.3, "b": 0.3, "a, b": 0.3, "c": 1}
+    for bad in ("2", "fish", "nan", "a=", "=1"):
+        assert run("detect", model, "photos", "--min-confidence", bad).code == 2
+
+
+def test_masks_and_points_reach_every_format(model, photos, tmp_path, monkeypatch):
+    def with_shapes(self, image, **options):
+        found = plain(self, image, **options)
+        points = np.stack([found.boxes[:, :2], np.full((len(found), 2), np.nan)], axis=1)
+        return replace(found, mask_grids=np.tile(np.eye(4), (len(found), 1, 1)), points=points)
+
+    plain, detector = pliant.Detector.detect, pliant.load(model)
+    monkeypatch.setattr(pliant.Detector, "detect", functools.wraps(plain)(with_shapes))
+    for name in ("r.jsonl", "r.csv", "r.json"):
+        pliant.detect_batch(detector, [photos / "blank.png", photos / "a.jpg"], tmp_path / name)
+    found = detector.detect(photos / "a.jpg")
+    line = records((tmp_path / "r.jsonl").read_text())[1]["detections"][0]
+    coco = json.loads((tmp_path / "r.json").read_text())[0]
+    row = next(csv.DictReader((tmp_path / "r.csv").read_text().splitlines()))
+    assert line["mask"] == coco["segmentation"] and np.array_equal(decode(line["mask"]), found.masks[0])
+    assert line["points"] == [line["box"][:2], None] and coco["keypoints"] == [*line["box"][:2], 2, 0, 0, 0]
+    assert int(row["mask_area"]) == line["mask_area"] == found.masks[0].sum()
+
+
+@pytest.mark.parametrize(
+    "wrong",
+    [{"inputs": 3}, {"inputs": np.zeros((9, 9))}, {"output": 3}, {"draw": 3}, {"every": "2"}, {"conf": 0.5}],
+)
+def test_wrong_types_are_named(model, photos, wrong):
+    with pytest.raises(pliant.PliantError):
+        pliant.detect_batch(pliant.load(model), **{"inputs": photos} | wrong)
+
+
+def test_inputs_on_two_windows_drives(monkeypatch):
+    monkeypatch.setattr(sources, "os", SimpleNamespace(path=ntpath))
+    files = [r"C:\a\x.jpg", r"D:\a\x.jpg"]
+    assert sources.names_below([r"C:\a", r"D:\a"], files) == [r"C\a\x.jpg", r"D\a\x.jpg"]
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "inspect MODEL -o mine.png",
+        "inspect MODEL -o mine.html",
+        "align photos/a.jpg photos/b.JPG -o mine.png",
+        "align photos/a.jpg photos/b.JPG --flow mine.flo",
+        "index photos -o mine.index",
+    ],
+)
+def test_commands_replace_only_their_own_files(run, model, photos, command):
+    arguments = [model if word == "MODEL" else word for word in command.split()]
+    assert [run(*arguments).code for _ in range(2)] == [0, 0]
+    Path(arguments[-1]).write_bytes(mine := (photos / "blank.png").read_bytes())
+    ran = run(*arguments)
+    assert ran.code == 2 and "exists" in ran.err and Path(arguments[-1]).read_bytes() == mine
 
 
 def test_drawings_mirror_the_inputs_and_replace_only_drawings(run, model, photos):

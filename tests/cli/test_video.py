@@ -1,5 +1,8 @@
+import csv
+import http.server
 import json
 import sys
+import threading
 from pathlib import Path
 
 import numpy as np
@@ -46,14 +49,75 @@ def test_a_video_resumes_at_its_next_frame_and_is_drawn_whole(run, model, clip):
     assert len(list(read_frames("out/clip.mp4"))) == 5
 
 
-def test_a_phone_video_is_turned_upright(clip):
-    stored = next(read_frames(clip)).pixels
-    data = bytearray(clip.read_bytes())
-    matrix = data.index(b"tkhd") + 44
-    # QuickTime's display matrix for a quarter turn clockwise.
-    data[matrix : matrix + 20] = np.array([0, 1 << 16, 0, -1 << 16, 0], ">i4").tobytes()
-    clip.write_bytes(data)
-    assert np.array_equal(next(read_frames(clip)).pixels, np.rot90(stored, -1))
+@pytest.fixture
+def crossing(demo_folder, photos, tmp_path):
+    """A fish swims by, then there is none for over a second, then two others swim by."""
+    scene = read_image(photos / "a.jpg")
+    left, top, right, bottom = pliant.load_dataset(demo_folder / "scenes" / "train")[0].boxes[0].astype(int)
+    fish = scene[max(top - 8, 0) : bottom + 8, max(left - 8, 0) : right + 8]
+    height, width = fish.shape[:2]
+    with video_writer(tmp_path / "crossing.mp4", 10) as write:
+        for number in range(24):
+            frame = np.full((2 * height + 20, width + 60, 3), np.median(fish, axis=(0, 1)), np.uint8)
+            for y in [0] if number < 6 else [0, height + 20] if number >= 18 else []:
+                frame[y:, number % 6 * 8 :][:height, :width] = fish
+            write(frame, number / 10)
+    return tmp_path / "crossing.mp4"
+
+
+def test_tracks_keep_their_ids_and_are_counted(run, model, crossing):
+    command = "detect", model, crossing, "--track", "--counts", "c.csv", "--draw", "out", "-o"
+    ran = run(*command, "r.jsonl")
+    lines = [json.loads(line) for line in Path("r.jsonl").read_text().splitlines()]
+    ids = [sorted(found["track_id"] for found in line["detections"]) for line in lines]
+    assert ids == [[1]] * 6 + [[]] * 12 + [[2, 3]] * 6 and "3 distinct objects (3 fish)" in ran.err
+    rows = list(csv.DictReader(Path("c.csv").read_text().splitlines()))
+    assert [int(row["fish"]) for row in rows] == list(map(len, ids))
+    assert [int(row["fish_distinct"]) for row in rows] == [1] * 18 + [3] * 6
+    assert len(list(read_frames("out/crossing.mp4"))) == 24
+
+    whole = Path("r.jsonl").read_bytes(), Path("c.csv").read_bytes()
+    assert "24 done before" in run(*command, "r.jsonl", "--resume").err
+    Path("r.jsonl").write_bytes(whole[0][: len(whole[0]) * 3 // 4])
+    assert run(*command, "r.jsonl", "--resume").code == 0
+    assert (Path("r.jsonl").read_bytes(), Path("c.csv").read_bytes()) == whole
+
+
+def test_every_nth_frame(run, model, crossing, photos):
+    ran = run("detect", model, crossing, "--every", 2, "--track", "--format", "csv")
+    rows = list(csv.DictReader(ran.out.splitlines()))
+    assert sorted({int(row["frame"]) for row in rows}) == [0, 2, 4, 18, 20, 22]
+    assert {row["track_id"] for row in rows} == {"1", "2", "3"}
+    assert "is no video" in run("detect", model, photos, "--track").err
+
+
+def test_a_stream_is_read_and_its_password_is_never_shown(run, model, clip):
+    with av.open(clip) as source, av.open("clip.ts", "w") as target:
+        stream = target.add_stream_from_template(source.streams.video[0])
+        for packet in list(source.demux())[:-1]:
+            packet.stream = stream
+            target.mux(packet)
+
+    class Quiet(http.server.SimpleHTTPRequestHandler):
+        def log_message(self, *arguments):
+            pass
+
+    def interrupt(result):
+        if result.frame == 2:
+            raise KeyboardInterrupt
+
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Quiet) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        host = f"127.0.0.1:{server.server_port}"
+        ran = run("detect", model, f"http://me:secret@{host}/clip.ts?key=secret", "--json")
+        gone = run("detect", model, f"http://me:secret@{host}/gone.ts")
+        stream = f"http://{host}/clip.mp4"
+        pliant.detect_batch(pliant.load(model), stream, counts="c.csv", draw="out", on_result=interrupt)
+        server.shutdown()
+    assert ran.code == 0 and json.loads(ran.out.splitlines()[0])["image"] == f"http://{host}/clip.ts"
+    assert gone.code == 2 and "secret" not in ran.out + ran.err + gone.err
+    assert len(Path("c.csv").read_text().splitlines()) == 4
+    assert len(list(read_frames(next(Path("out").iterdir())))) == 3
 
 
 def test_a_truncated_video_gives_its_good_frames_and_a_message(run, model, clip):

@@ -1,38 +1,31 @@
-"""Results as text that can be streamed, and read back as far as resuming needs."""
+"""Results as text that can be streamed, and read back as far as recognising it needs."""
 
 import csv
 import io
 import json
+import math
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
+from pliant.batch.coco_ids import CocoIds
 from pliant.batch.searching import Result
-from pliant.batch.sources import Source, location
-from pliant.datasets import Dataset
-from pliant.errors import DatasetError, OptionError
-from pliant.io.storage import PathLike
-from pliant.io.video import is_video
+from pliant.batch.sources import location
+from pliant.detection.detections import NO_TRACK, Detections
+from pliant.errors import OptionError
+from pliant.io.tables import csv_text
+from pliant.io.writing import PathLike
 
 SUFFIXES = {".jsonl": "jsonl", ".ndjson": "jsonl", ".csv": "csv", ".json": "coco"}
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
-
-
-class Entry(NamedTuple):
-    """Some detections of one image or frame, as a file lists them: each one's confidence, x1 and y1."""
-
-    image: str
-    frame: int | None
-    marks: list[tuple[float, ...]]
 
 
 def as_record(result: Result) -> dict[str, Any]:
     """A result that has detections, as JSON values."""
     found = result.detections
     assert found is not None
-    columns = {
+    arrays = {
         "label": found.labels,
         "box": np.round(found.boxes.astype(np.float64), 2),
         "confidence": np.array([float(f"{value:.7g}") for value in found.confidences]),
@@ -42,122 +35,149 @@ def as_record(result: Result) -> dict[str, Any]:
         "deformation": found.deformations,
         "angle": np.round(found.angles.astype(np.float64), 2),
     }
-    rows = zip(*(column.tolist() for column in columns.values()), strict=True)
+    columns = {name: array.tolist() for name, array in arrays.items()}
+    if found.track_ids is not None:
+        columns["track_id"] = [None if track == NO_TRACK else track for track in found.track_ids.tolist()]
+    if found.mask_grids is not None:
+        patches = [found.mask_patch(index) for index in range(len(found))]
+        columns["mask_area"] = [int(patch.inside.sum()) for patch in patches]
+        columns["mask"] = [patch.rle(found.image_size) for patch in patches]
+    if found.points is not None:
+        shapes = np.round(found.points.astype(np.float64), 2).tolist()
+        columns["points"] = [[xy if math.isfinite(sum(xy)) else None for xy in shape] for shape in shapes]
     when = {} if result.frame is None else {"frame": result.frame, "time": round(result.time or 0, 4)}
     return {
-        "image": str(result.path),
+        "image": result.name,
         **when,
         "width": int(found.image_size[0]),
         "height": int(found.image_size[1]),
-        "detections": [dict(zip(columns, row, strict=True)) for row in rows],
+        "detections": [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)],
     }
 
 
 class Format:
-    """A header, whole lines for each result, and a footer."""
+    """A header, whole lines for each result, and a footer. Every file starts with `opening`."""
 
     name: str
-    header = footer = ""
-    line_for_each_image = False
+    opening: str
+    footer = ""
+
+    @property
+    def settings(self) -> object:
+        """What the text depends on, besides the results."""
+        return self.name
+
+    def header(self, found: Detections) -> str:
+        return ""
 
     def text(self, record: dict[str, Any]) -> str:
         raise NotImplementedError
 
-    def entries(self, lines: Iterator[str]) -> Iterator[Entry]:
-        """Read what follows the header. Other text raises ValueError, TypeError or LookupError."""
+    def images(self, lines: Iterator[str]) -> Iterator[str]:
+        """The images that a file lists. Other text raises ValueError, TypeError or LookupError."""
         raise NotImplementedError
 
-    def continue_after(self, entry: Entry) -> None:
-        """Take note of an entry that a resumed file keeps."""
+    def kept(self, text: str) -> str:
+        """Take note of an earlier result's text, and return it as a resumed file must hold it."""
+        return text
 
 
 class JsonLines(Format):
-    name = "JSON Lines"
-    line_for_each_image = True
+    name, opening = "JSON Lines", '{"image": '
 
     def text(self, record: dict[str, Any]) -> str:
         return json.dumps(record) + "\n"
 
-    def entries(self, lines: Iterator[str]) -> Iterator[Entry]:
+    def images(self, lines: Iterator[str]) -> Iterator[str]:
         for record in map(json.loads, lines):
-            marks = [tuple(map(float, (one["confidence"], *one["box"][:2]))) for one in record["detections"]]
-            yield Entry(record["image"], record.get("frame"), marks)
+            if not all("deformation" in detection for detection in record["detections"]):
+                raise ValueError
+            yield record["image"]
 
 
 class Csv(Format):
     name = "CSV"
-    header = "image,label,x1,y1,x2,y2,confidence,score,component,mirrored,deformation,angle,frame,time\r\n"
+    opening = "image,label,x1,y1,x2,y2,confidence,score,component,mirrored,deformation,angle,frame,time"
+
+    def header(self, found: Detections) -> str:
+        tracks, masks = found.track_ids is not None, found.mask_grids is not None
+        return self.opening + ",track_id" * tracks + ",mask_area" * masks + "\r\n"
 
     def text(self, record: dict[str, Any]) -> str:
-        # Spreadsheets run a cell that starts like a formula.
-        image = "./" * record["image"].startswith(_FORMULA_STARTS) + record["image"]
         lines = io.StringIO()
-        for one in record["detections"]:
-            label, box, *rest = one.values()
-            label = "'" * label.startswith(_FORMULA_STARTS) + label
-            csv.writer(lines).writerow([image, label, *box, *rest, record.get("frame"), record.get("time")])
+        for detection in record["detections"]:
+            label, box, *rest = list(detection.values())[:8]
+            when = record.get("frame"), record.get("time")
+            more = (detection[key] for key in ("track_id", "mask_area") if key in detection)
+            csv.writer(lines).writerow(
+                [csv_text(record["image"], "./"), csv_text(label), *box, *rest, *when, *more]
+            )
         return lines.getvalue()
 
-    def entries(self, lines: Iterator[str]) -> Iterator[Entry]:
-        for row in csv.DictReader(lines, self.header.strip().split(",")):
-            mark = tuple(float(row[column]) for column in ("confidence", "x1", "y1"))
-            yield Entry(row["image"], int(row["frame"]) if row["frame"] else None, [mark])
+    def images(self, lines: Iterator[str]) -> Iterator[str]:
+        rows = csv.DictReader(lines)
+        if set((rows.fieldnames or [])[self.opening.count(",") + 1 :]) - {"track_id", "mask_area"}:
+            raise ValueError  # somebody has added columns
+        return (row["image"] for row in rows)
 
 
 class Coco(Format):
     """A JSON array with a detection on each line. Without `ids`, images and classes are numbered from 1."""
 
-    name = "COCO results"
-    header, footer = "[\n", "]\n"
+    name, opening, footer = "COCO results", "[\n", "]\n"
 
-    def __init__(self, classes: Sequence[str], sources: list[Source], ids: Dataset | None) -> None:
-        self._started = False
-        self._category_ids = {label: number for number, label in enumerate(classes, 1)}
-        self._image_ids: dict[tuple[str, int | None], int | str] = {}
-        if ids is None:
-            return
-        if not ids.category_ids:
-            raise DatasetError(f"{ids.source}: is not COCO JSON, so it has no ids to keep")
-        if unknown := [label for label in classes if label not in ids.category_ids]:
-            raise DatasetError(f"{ids.source}: has no category {unknown[0]!r}; leave it out with --classes")
-        self._category_ids = ids.category_ids
-        known = {sample.path.resolve(): sample.image_id for sample in ids.samples}
-        for source in sources:
-            if is_video(source.path) or (image_id := known.get(source.path.resolve())) is None:
-                raise DatasetError(f"{ids.source}: does not list {source.path}, so it has no id")
-            self._image_ids[location(source.path), None] = image_id
+    def __init__(self, classes: Sequence[str], ids: CocoIds | None) -> None:
+        self._started, self._last_id = False, 0
+        self._category_ids = ids.categories if ids else {label: n for n, label in enumerate(classes, 1)}
+        self._image_ids = ids.images if ids else None
+
+    @property
+    def settings(self) -> object:
+        return self.name, self._category_ids, bool(self._image_ids)
+
+    def header(self, found: Detections) -> str:
+        return self.opening
 
     def text(self, record: dict[str, Any]) -> str:
+        self._last_id += bool(record["detections"])
+        image_id = self._image_ids[location(record["image"])] if self._image_ids else self._last_id
         lines = []
-        for one in record["detections"]:
-            left, top, right, bottom = one["box"]
+        for detection in record["detections"]:
+            left, top, right, bottom = detection["box"]
             line: dict[str, Any] = {
-                "image_id": self._image_id(record["image"], record.get("frame")),
-                "category_id": self._category_ids[one["label"]],
+                "image_id": image_id,
+                "category_id": self._category_ids[detection["label"]],
                 "bbox": [left, top, round(right - left, 2), round(bottom - top, 2)],
-                "score": one["confidence"],
+                "score": detection["confidence"],
                 "file_name": record["image"],
-                "label": one["label"],
+                "label": detection["label"],
                 **{key: record[key] for key in ("frame", "time") if key in record},
             }
-            lines.append(("," if self._started else " ") + json.dumps(line) + "\n")
-            self._started = True
+            if "track_id" in detection:
+                line["track_id"] = detection["track_id"]
+            if "mask" in detection:
+                line["segmentation"] = detection["mask"]
+            if "points" in detection:
+                line["keypoints"] = [v for xy in detection["points"] for v in ([*xy, 2] if xy else [0, 0, 0])]
+            lines.append(self._separator() + json.dumps(line) + "\n")
         return "".join(lines)
 
-    def entries(self, lines: Iterator[str]) -> Iterator[Entry]:
+    def images(self, lines: Iterator[str]) -> Iterator[str]:
         for line in lines:
-            if line != self.footer:
-                one = json.loads(line[1:])
-                yield Entry(
-                    one["file_name"], one.get("frame"), [tuple(map(float, (one["score"], *one["bbox"][:2])))]
-                )
+            if line not in (self.opening, self.footer):
+                detection = json.loads(line[1:])
+                if not {"score", "bbox", "label"} <= set(detection):
+                    raise ValueError
+                yield detection["file_name"]
 
-    def continue_after(self, entry: Entry) -> None:
-        self._started = True
-        self._image_id(entry.image, entry.frame)
+    def kept(self, text: str) -> str:
+        if text and not self._image_ids:
+            self._last_id = max(self._last_id, json.loads(text[1 : text.index("\n")])["image_id"])
+        return text and self._separator() + text[1:]
 
-    def _image_id(self, image: str, frame: int | None) -> int | str:
-        return self._image_ids.setdefault((location(image), frame), len(self._image_ids) + 1)
+    def _separator(self) -> str:
+        separator, self._started = "," if self._started else " ", True
+        return separator
 
 
 def format_name(output: PathLike | None, name: str | None) -> str:

@@ -2,21 +2,24 @@
 
 import csv
 import itertools
-from collections.abc import Iterator
-from contextlib import suppress
+import json
+import logging
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import BinaryIO, TextIO
+from typing import Any, BinaryIO, TextIO
 
-from pliant.batch.formats import Entry, Format, as_record
+from pliant.batch.counts import Tally
+from pliant.batch.formats import Format, as_record
+from pliant.batch.journal import Entry, Identity, as_line, read_entries
 from pliant.batch.searching import Result
 from pliant.batch.sources import location
 from pliant.errors import StorageError
-from pliant.io.storage import PathLike, check_writable
-
-Key = tuple[str, int | None]
-"""The location of a file, and a frame of it."""
+from pliant.io.writing import PathLike, atomic, check_writable, exclusive, sidecar
 
 _LONGEST_LINE = 1 << 28
+log = logging.getLogger("pliant")
 
 
 class ResultStream:
@@ -26,102 +29,149 @@ class ResultStream:
         self.format, self._stream = format, stream
         self._started = False
 
-    def add(self, result: Result) -> None:
-        self._write(self.format.text(as_record(result)))
+    def add(self, result: Result, identity: Identity, tally: Tally) -> None:
+        assert result.detections is not None
+        if not self._started:
+            self._write(self.format.header(result.detections))
+            self._started = True
+        self._write(self.format.text(as_record(result)), identity, tally)
+
+    def end_video(self, identity: Identity, last: Tally) -> None:
+        self._write("", identity, last._replace(frame=None, time=None))
 
     def close(self) -> None:
         if self._started:
             self._write(self.format.footer)
 
-    def _write(self, text: str) -> None:
-        if not self._started:
-            self._started, text = True, self._start() + text
+    def _write(self, text: str, identity: Identity = None, tally: Tally | None = None) -> None:
         assert self._stream is not None
         self._stream.write(text)
         self._stream.flush()
 
-    def _start(self) -> str:
-        return self.format.header
-
 
 class ResultFile(ResultStream):
-    """Replaces earlier results, but any other file only if asked to `overwrite`."""
+    """Replaces earlier results, but any other file only if asked to `overwrite`. One run holds it."""
 
-    def __init__(self, path: PathLike, format: Format, *, overwrite: bool) -> None:
+    def __init__(self, path: PathLike, format: Format, settings: dict[str, Any], *, overwrite: bool) -> None:
         super().__init__(format, None)
-        self.path = Path(path)
-        self._kept_bytes = 0
+        self.path, self._settings = Path(path), settings
+        self._journal_path = sidecar(path, "run")
+        self._file: BinaryIO | None = None
+        self._journal: BinaryIO | None = None
         check_writable(path)
-        if not overwrite:
-            list(itertools.islice(self._read(), 1))
+        with ExitStack() as stack:
+            stack.enter_context(exclusive(path))
+            if not overwrite:
+                list(itertools.islice(self._listed_images(), 1))
+            self._held = stack.pop_all()
 
-    def resume(self, inputs: set[str]) -> tuple[set[Key], list[Entry]]:
-        """Keep what the file holds. Returns what is finished, and entries of the `inputs` to check it by.
+    def resume(self, inputs: dict[str, Identity], redo: Callable[[str, bool], bool]) -> list[Tally]:
+        """Keep and return what is finished, except for `inputs` that have changed, or are to `redo`.
 
-        Those have the most detections, and the least confident one, which a higher threshold drops first.
+        `redo` is asked with a file's location, and whether all of it was searched.
         """
-        finished: set[Key] = set()
-        witnesses: list[Entry] = []
-        groups = itertools.groupby(self._read(), lambda read: (location(read[0].image), read[0].frame))
-        merged = ((key, *_merged(list(group))) for key, group in groups)
-        listed = matched = False
-        for current, following in itertools.pairwise(itertools.chain(merged, [None])):
-            assert current is not None
-            key, entry, end = current
-            listed, matched = True, matched or key[0] in inputs
-            if following is None and key[0] in inputs and not self.format.line_for_each_image:
-                break  # the last image may lack some of its lines
-            finished.add(key)
-            self.format.continue_after(entry)
-            self._kept_bytes = end
-            if key[0] in inputs:
-                rivals = [*witnesses, entry]
-                witnesses = [
-                    max(rivals, key=lambda one: len(one.marks)),
-                    min(rivals, key=lambda one: min(one.marks, default=(2,))),
-                ]
-        if listed and not matched:
+        if not (self.path.is_file() and self.path.stat().st_size):
+            return []
+        if not self._settings_agree():
+            if any(location(image) not in inputs for image in self._listed_images()):
+                raise StorageError(f"{self.path}: cannot resume: {self._journal_path.name} is gone")
+            log.warning("%s: there is no record of how it was made, so all is searched again", self.path)
+            return []
+        listed = {location(e.tally.image): e for e, _ in self._pieces() if e.tally}
+        if listed and not listed.keys() & inputs.keys():
             raise StorageError(f"{self.path}: lists none of these inputs; resume with the same paths")
-        return finished, list({id(one): one for one in witnesses}.values())  # they may be one image
+        changed = {path for path, entry in listed.items() if inputs.get(path) not in (None, entry.identity)}
+        if changed:
+            log.info("Searching again the files that have changed since: %d", len(changed))
+        ends = {path for path, entry in listed.items() if entry.tally and entry.tally.frame is None}
+        dropped = changed | {path for path in listed.keys() & inputs.keys() if redo(path, path in ends)}
+        kept = []
+        with (
+            atomic(self._journal_path) as journal_draft,
+            atomic(self.path) as draft,
+            journal_draft.open("wb") as journal,
+            draft.open("wb") as file,
+        ):
+            journal.write(as_line(self._settings))
+            for entry, data in self._pieces():
+                if entry.tally and location(entry.tally.image) not in dropped:
+                    data = _encoded(self.format.kept(data.decode("utf-8", "surrogateescape")))
+                    kept.append(entry.tally)
+                elif entry.tally or self._started:
+                    continue  # dropped, or the footer
+                self._started = True
+                file.write(data)
+                journal.write(as_line(Entry.of(data, entry.identity, entry.tally)))
+        return kept
 
     def close(self) -> None:
-        try:
-            if self._kept_bytes:
-                self._write("")  # drops a half-written line, even if there was nothing to add
+        with self._held:
             super().close()
-        finally:
-            if self._stream:
-                with suppress(OSError):  # every write is flushed, so this failure has been told already
-                    self._stream.close()
 
-    def _write(self, text: str) -> None:
+    def _write(self, text: str, identity: Identity = None, tally: Tally | None = None) -> None:
+        data = _encoded(text)
         try:
-            super()._write(text)
+            if self._file is None:
+                self._open()
+            assert self._file is not None
+            if self._journal:  # first, so that the results hold nothing that it does not know
+                self._journal.write(as_line(Entry.of(data, identity, tally)))
+                self._journal.flush()
+            self._file.write(data)
+            self._file.flush()
         except BrokenPipeError:
             raise
         except OSError as error:
             raise StorageError(f"{self.path}: cannot write: {error.strerror or error}") from error
 
-    def _start(self) -> str:
-        self.path.parent.mkdir(parents=True, exist_ok=True)
-        self._stream = self.path.open("a", encoding="utf-8", errors="surrogateescape", newline="")
-        if self.path.is_file():
-            self._stream.truncate(self._kept_bytes)
-        return "" if self._kept_bytes else self.format.header
+    def _open(self) -> None:
+        def opened(path: Path) -> BinaryIO:
+            self._held.enter_context(suppress(OSError))  # writes are flushed, so their failures were told
+            return self._held.enter_context(path.open("ab" if self._started else "wb"))
 
-    def _read(self) -> Iterator[tuple[Entry, int]]:
-        """Each whole entry, and the offset of its end."""
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        self._file = opened(self.path)
+        if self.path.is_file():  # not a pipe
+            self._journal = opened(self._journal_path)
+            if not self._started:
+                self._journal.write(as_line(self._settings))
+
+    def _settings_agree(self) -> bool:
+        """False if there is no record of them. Other settings are refused."""
+        try:
+            with self._journal_path.open("rb") as journal:
+                recorded = dict(json.loads(journal.readline()))
+        except (OSError, ValueError, TypeError):
+            return False
+        if differing := [name for name, value in self._settings.items() if recorded.get(name) != value]:
+            raise StorageError(
+                f"{self.path}: cannot resume: it was made with another model, options or release "
+                f"(changed: {', '.join(differing)})"
+            )
+        return True
+
+    def _pieces(self) -> Iterator[tuple[Entry, bytes]]:
+        """The whole pieces of the file, with their entries."""
+        with self._journal_path.open("rb") as journal, self.path.open("rb") as file:
+            journal.readline()
+            for entry in read_entries(journal):
+                if len(data := file.read(entry.size)) < entry.size:
+                    return
+                if zlib.crc32(data) != entry.checksum:
+                    raise StorageError(f"{self.path}: cannot resume: it was edited after it was written")
+                yield entry, data
+
+    def _listed_images(self) -> Iterator[str]:
         if not self.path.is_file():
             return
         try:
             with self.path.open("rb") as file:
                 # A run can be cut off inside its header or its first line.
-                opening = (self.format.header or '{"image": ').encode()
+                opening = self.format.opening.encode()
                 if not opening.startswith(file.read(len(opening))):
                     raise ValueError
-                file.seek(len(self.format.header))
-                for entry in self.format.entries(_whole_lines(file)):
-                    yield entry, file.tell()
+                file.seek(0)
+                yield from self.format.images(_whole_lines(file))
         except OSError as error:
             raise StorageError(f"{self.path}: cannot read: {error.strerror}") from error
         except (ValueError, TypeError, LookupError, csv.Error):
@@ -131,11 +181,10 @@ class ResultFile(ResultStream):
             ) from None
 
 
+def _encoded(text: str) -> bytes:
+    return text.encode("utf-8", "surrogateescape")
+
+
 def _whole_lines(file: BinaryIO) -> Iterator[str]:
     while (line := file.readline(_LONGEST_LINE)).endswith(b"\n"):
         yield line.decode("utf-8", "surrogateescape")
-
-
-def _merged(group: list[tuple[Entry, int]]) -> tuple[Entry, int]:
-    marks = [mark for entry, _ in group for mark in entry.marks]
-    return group[0][0]._replace(marks=marks), group[-1][1]

@@ -1,19 +1,19 @@
-"""The files that a list of inputs stands for."""
+"""The files, cameras and streams that a list of inputs stands for."""
 
 import os
+import re
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
-from pliant.errors import ImageError
+from pliant.errors import ImageError, OptionError
 from pliant.io.images import is_image_name, walk_files
-from pliant.io.storage import PathLike
+from pliant.io.live import Live
 from pliant.io.video import is_video
+from pliant.io.writing import PathLike
 
 Inputs: TypeAlias = PathLike | Iterable[PathLike]
-
-# Photos that Pillow reads only with a plug-in. They are listed, so that they fail aloud.
-_PHONE_SUFFIXES = (".heic", ".heif")
 
 
 class Source(NamedTuple):
@@ -21,26 +21,50 @@ class Source(NamedTuple):
 
     path: Path
     name: str
+    live: Live | None = None
+
+    @property
+    def has_frames(self) -> bool:
+        return self.live is not None or is_video(self.path)
 
 
-def as_paths(inputs: Inputs) -> list[Path]:
-    return [Path(inputs)] if isinstance(inputs, str | os.PathLike) else [Path(one) for one in inputs]
+def as_list(inputs: Inputs) -> list[PathLike]:
+    alone = isinstance(inputs, str | bytes | os.PathLike) or not isinstance(inputs, Iterable)
+    given = [inputs] if alone else list(inputs)  # type: ignore[arg-type]
+    for item in given:
+        if not isinstance(item, str | os.PathLike):
+            raise OptionError(
+                f"inputs are paths, not {type(item).__name__}; give images in memory to Detector.detect"
+            )
+    return given  # type: ignore[return-value]
 
 
 def find_sources(inputs: Inputs, *, leave_out: PathLike | None = None) -> list[Source]:
     """Each file once, in order. Folders give their images and videos, except those under `leave_out`."""
+    given = as_list(inputs)
+    if live := next(filter(None, map(Live.parse, given)), None):
+        if len(given) > 1:
+            raise OptionError(f"{live}: a camera or stream must be the only input")
+        name = re.sub(r"[^\w.]+", "-", str(live).split("://")[-1]).strip("-.")[-100:]
+        return [Source(Path(name), name, live)]
     paths: dict[str, Path] = {}
     folders = set()
-    given = as_paths(inputs)
-    for path in given:
+    for path in map(Path, given):
         is_folder = os.path.isdir(path)  # noqa: PTH112 (Path.is_dir raises on a name that is too long)
         folders.add(location(path if is_folder else path.parent))
         for file in _files_in(path, leave_out) if is_folder else [path]:
             paths.setdefault(location(file), file)
     if not paths:
         raise ImageError(f"{', '.join(map(str, given)) or 'the inputs'}: no images or videos found")
-    root = os.path.commonpath(list(folders))
-    return [Source(path, absolute[len(root) :].lstrip(os.sep)) for absolute, path in paths.items()]
+    return list(map(Source, paths.values(), names_below(folders, paths)))
+
+
+def names_below(folders: Iterable[str], files: Iterable[str]) -> list[str]:
+    """The absolute `files` below what the `folders` have in common. Two drives have nothing in common."""
+    root = ""
+    with suppress(ValueError):
+        root = os.path.commonpath(list(folders))
+    return [(file[len(root) :] if root else file.replace(":", "", 1)).lstrip(os.path.sep) for file in files]
 
 
 def location(path: PathLike) -> str:
@@ -55,5 +79,14 @@ def _files_in(folder: Path, leave_out: PathLike | None) -> Iterable[Path]:
     for parent, names in walk_files(folder):
         if not (unwanted and parent.resolve().is_relative_to(unwanted)):
             for name in names:
-                if is_image_name(name) or is_video(name) or name.lower().endswith(_PHONE_SUFFIXES):
+                if is_image_name(name) or (is_video(name) and not _is_typescript(parent / name)):
                     yield parent / name
+
+
+def _is_typescript(path: Path) -> bool:
+    """It shares two suffixes with transport streams, which hold bytes that no text does."""
+    if path.suffix.lower() not in (".ts", ".mts"):
+        return False
+    with suppress(OSError), path.open("rb") as file:
+        return b"\0" not in file.read(4096)
+    return False

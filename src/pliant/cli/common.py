@@ -11,6 +11,7 @@ import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -69,6 +70,7 @@ _KINDS = {
 }
 
 log = logging.getLogger("pliant")
+_held: ContextVar[ExitStack | None] = ContextVar("held", default=None)
 
 
 def class_list(values: list[str] | None, known: Sequence[str] = ()) -> list[str] | None:
@@ -89,14 +91,19 @@ def class_list(values: list[str] | None, known: Sequence[str] = ()) -> list[str]
 
 
 def check_output(path: Path, *suffixes: str, kind: str | None = None) -> None:
-    """Fail before the work if `path` has none of the `suffixes`, or cannot take a file of this `kind`."""
-    from pliant.io.writing import check_target, check_writable
+    """Fail before the work if `path` has none of the `suffixes`, or cannot take a file of this `kind`.
+
+    The command holds the name until it ends, so that a second run on it is refused.
+    """
+    from pliant.io.writing import check_target, check_writable, exclusive
 
     if suffixes and path.suffix.lower() not in suffixes:
         raise OptionError(f"{path}: the name must end in {' or '.join(suffixes)}")
     if kind := kind or _KINDS.get(path.suffix.lower() if suffixes else ""):
         check_target(path, kind)
     check_writable(path)
+    if held := _held.get():
+        held.enter_context(exclusive(path))
 
 
 @contextmanager
@@ -143,6 +150,7 @@ def guarded(command: Callable[..., None], *, uses_kernels: bool) -> Callable[...
     def run(*arguments: Any, **options: Any) -> None:
         with ExitStack() as stack:
             stack.enter_context(_messages_shown())
+            stack.callback(_held.reset, _held.set(stack))
             try:
                 if uses_kernels:
                     stack.enter_context(_compilation_announced())

@@ -17,7 +17,12 @@ if TYPE_CHECKING:
 
 def detect(
     model: common.ModelArgument,
-    inputs: Annotated[list[Path], typer.Argument(metavar="INPUT...", help="Images, videos and folders.")],
+    inputs: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="INPUT...", help="Images, videos and folders; or camera:0, or a stream's URL."
+        ),
+    ],
     output: Annotated[
         Path | None,
         typer.Option("--output", "-o", metavar="FILE", help="Write results as .jsonl, .csv or .json (COCO)."),
@@ -28,6 +33,14 @@ def detect(
     ids: Annotated[
         Path | None, typer.Option(metavar="COCO.json", help="COCO results keep the ids of these annotations.")
     ] = None,
+    counts: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE.csv", help="Write each image's or frame's count of each class."),
+    ] = None,
+    track: Annotated[
+        bool, typer.Option("--track", help="Give objects in video ids, and count them.")
+    ] = False,
+    every: Annotated[int, typer.Option(min=1, metavar="N", help="Search every Nth frame of a video.")] = 1,
     draw: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Save pictures with the boxes here.")
     ] = None,
@@ -72,19 +85,24 @@ def detect(
     streamed = output is None and format is not None
     if streamed and as_json:
         raise OptionError("give --json or --format, not both")
+    if streamed and hasattr(sys.stdout, "reconfigure"):
+        sys.stdout.reconfigure(encoding="utf-8", newline="")  # Windows would end CSV's lines twice
     with common.workers(jobs, scheduler) as workers, common.progress_display() as progress:
         summary = detect_batch(
             detector,
             inputs,
             sys.stdout if streamed else output,
             format=format,
-            ids=pliant.load_dataset(ids) if ids else None,
+            ids=ids,
+            counts=counts,
+            every=every,
+            track=track,
             draw=draw,
             labels=labels,
             label_format=label_format,
             resume=resume,
             overwrite=overwrite,
-            on_result=_show_record if as_json else None if output or streamed else _show_lines,
+            on_result=_show_record if as_json else None if output or streamed or counts else _show_lines,
             jobs=workers,
             progress=progress,
             **options,
@@ -103,14 +121,16 @@ def _show_record(result: "Result") -> None:
 def _show_lines(result: "Result") -> None:
     found = result.detections
     assert found is not None
-    name = str(result.path) + ("" if result.frame is None else f" frame {result.frame}")
-    for label, confidence, box, angle in zip(
-        found.labels, found.confidences, found.boxes, found.angles, strict=True
-    ):
-        corners = " ".join(f"{value:.0f}" for value in box)
-        common.show(
-            f"{name}: {label} {confidence:.2f} at {corners}" + (f" turned {angle:.0f}°" if angle else "")
+    name = result.name + ("" if result.frame is None else f" frame {result.frame}")
+    for index, (label, angle) in enumerate(zip(found.labels, found.angles, strict=True)):
+        corners = " ".join(f"{value:.0f}" for value in found.boxes[index])
+        track = (
+            f" #{found.track_ids[index]}"
+            if found.track_ids is not None and found.track_ids[index] > 0
+            else ""
         )
+        turn = f" turned {angle:.0f}°" if angle else ""
+        common.show(f"{name}: {label}{track} {found.confidences[index]:.2f} at {corners}{turn}")
     if not len(found) and result.frame is None:
         common.show(f"{name}: nothing found")
     sys.stdout.flush()
@@ -130,3 +150,8 @@ def _summarise(summary: "Summary", labels: Path | None) -> None:
     if summary.errors:
         parts.append(f"{count(len(summary.errors), 'file')} could not be read")
     common.log.info("%s.", "; ".join(parts))
+    for video, counts in summary.distinct.items():
+        listed = ", ".join(f"{number} {label}" for label, number in counts.items() if number)
+        common.log.info(
+            "%s: %s%s.", video, count(sum(counts.values()), "distinct object"), listed and f" ({listed})"
+        )

@@ -1,5 +1,7 @@
 """The options that say where and how hard to look for objects."""
 
+import math
+import re
 from typing import Annotated, Any
 
 import typer
@@ -8,8 +10,8 @@ from pliant.cli.common import class_list
 from pliant.errors import OptionError
 
 MinConfidenceOption = Annotated[
-    float | None,
-    typer.Option(min=0, max=1, metavar="P", help="The threshold. [default: the model's own]"),
+    list[str] | None,
+    typer.Option(metavar="P|A=P,B=P", help="The threshold, or one by class. [default: the model's own]"),
 ]
 MinSizeOption = Annotated[
     float | None,
@@ -40,10 +42,31 @@ def size_range(min_size: float | None, max_size: float | None) -> Any:
     return (min_size, max_size) if min_size or max_size else None
 
 
+def thresholds(values: list[str] | None, known: list[str]) -> float | dict[str, float] | None:
+    """`--min-confidence`: a number, or CLASS=P pairs. A number among pairs is for the other classes."""
+    text = ",".join(values or ())
+    by_class: dict[str, float] = {}
+    others = None
+    # A known name may hold commas and equals signs.
+    names = "".join(f"{re.escape(label)}|" for label in sorted(known, key=len, reverse=True))
+    for label, number in re.findall(rf"\s*(?:({names}[^,=]+?)\s*=)?([^,]+)", text):
+        try:
+            value = float(number)
+        except ValueError:
+            value = math.nan
+        if not 0 <= value <= 1:
+            raise OptionError(f"--min-confidence takes P or CLASS=P, with P from 0 to 1, not {text!r}")
+        if label:
+            by_class[label] = value
+        else:
+            others = value
+    return (by_class if others is None else dict.fromkeys(known, others) | by_class) if by_class else others
+
+
 def options(
     known: list[str],
     classes: list[str] | None,
-    min_confidence: float | None,
+    min_confidence: list[str] | None,
     min_size: float | None,
     max_size: float | None,
     rotate: float | None,
@@ -55,7 +78,7 @@ def options(
     """Keyword arguments of `Detector.detect`, for a model with the `known` classes."""
     return {
         "classes": class_list(classes, known),
-        "min_confidence": min_confidence,
+        "min_confidence": thresholds(min_confidence, known),
         "size_range": size_range(min_size, max_size),
         "rotate": rotate,
         "levels_per_octave": levels_per_octave,

@@ -39,7 +39,7 @@ def content_digest(path: ImageLike) -> str:
 
 
 def fingerprint(pixels: Pixels) -> Pixels:
-    """Two small thumbnails, end to end, of (H, W, 3) pixels, nearly the same at whatever size they were decoded."""
+    """Two flat thumbnails of (H, W, 3) pixels, nearly the same at whatever size they were decoded."""
     stride = max(1, min(pixels.shape[:2]) // (16 * _SIDE))
     picture = Image.fromarray(pixels[::stride, ::stride])
     colour, grey = (

@@ -11,7 +11,7 @@ import uuid
 import zipfile
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from pliant.errors import StorageError
@@ -98,6 +98,29 @@ def atomic(path: PathLike) -> Iterator[Path]:
             draft.unlink(missing_ok=True)
     except OSError as error:
         raise StorageError(f"{path}: cannot write: {error.strerror or error}") from error
+
+
+@contextmanager
+def exclusive(path: PathLike) -> Iterator[None]:
+    """Hold `path` for this run. Another is refused at once; one that was killed holds nothing."""
+    from filelock import FileLock, Timeout
+
+    if Path(path).exists() and not Path(path).is_file():
+        yield
+        return
+    lock = FileLock(file := sidecar(path, "lock"), timeout=0)
+    try:
+        lock.acquire()
+    except Timeout:
+        raise StorageError(f"{path}: is being written already; wait, or choose another name") from None
+    except OSError as error:
+        raise StorageError(f"{path}: cannot write: {error.strerror or error}") from error
+    try:
+        yield
+    finally:
+        with suppress(OSError):
+            file.unlink()
+        lock.release()
 
 
 def sidecar(path: PathLike, suffix: str = "receipt") -> Path:

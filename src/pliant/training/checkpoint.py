@@ -8,11 +8,13 @@ from typing import Any
 
 import numpy as np
 
+import pliant
 from pliant.detection.class_model import ClassModel
 from pliant.detection.locating import CANDIDATE
 from pliant.errors import StorageError
 from pliant.features import Features
-from pliant.io.storage import PathLike, check_writable, load_archive, save_archive
+from pliant.io.storage import load_archive, save_archive
+from pliant.io.writing import PathLike, check_writable
 from pliant.training.calibration import HeldOut
 from pliant.training.photos import Photo
 
@@ -22,10 +24,10 @@ Trained = list[tuple[ClassModel, HeldOut]]
 
 def stage_key(photos: Sequence[Photo], *settings: object) -> str:
     """A digest of everything that a stage's result depends on."""
-    digest = hashlib.sha256(repr(settings).encode())
+    digest = hashlib.sha256(repr((pliant.__version__, settings)).encode())
     for photo in photos:
         digest.update(repr((photo.digest, photo.labels.tolist())).encode())
-        digest.update(photo.boxes.tobytes() + photo.ignore.tobytes())
+        digest.update(photo.boxes.tobytes() + photo.ignore.tobytes() + photo.crowd.tobytes())
     return digest.hexdigest()
 
 
