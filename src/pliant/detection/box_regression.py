@@ -70,8 +70,8 @@ class BoxRegressor:
 
     @cached_property
     def _packed(self) -> tuple[Filters, Filters]:
-        rounding = self.features.rounding
-        return Filters(self.facing(False)[0], rounding), Filters(self.facing(True)[0], rounding)
+        quantizer = self.features.quantizer
+        return Filters(self.facing(False)[0], quantizer), Filters(self.facing(True)[0], quantizer)
 
 
 def mirror_shifts(shifts: Array, mirrored: Array | bool) -> Array:

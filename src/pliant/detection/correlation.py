@@ -3,7 +3,7 @@
 It is a matrix product whose left operand is read in place. A row of a window is contiguous in a
 (rows, columns, channels) grid, so a window is a start and a row stride in one flat array, and any set of
 windows, dense or scattered, from any levels of a pyramid, costs the same for each window. Cells are floats,
-or the bytes of a `Rounding`.
+or the bytes of a `Quantizer`.
 """
 
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from pliant.features.rounding import Rounding
+from pliant.features.quantizer import Quantizer
 from pliant.numerics import simd
 from pliant.numerics.arrays import Array
 from pliant.numerics.kernels import kernel
@@ -43,8 +43,8 @@ def flat_cells(length: int, dtype: Any = np.float32) -> Array:
 class Filters:
     """(count, rows, columns, channels) filters, packed on first use for floats or for bytes."""
 
-    def __init__(self, filters: Array, rounding: Rounding) -> None:
-        self._filters, self._rounding, self.count = filters, rounding, len(filters)
+    def __init__(self, filters: Array, quantizer: Quantizer) -> None:
+        self._filters, self._quantizer, self.count = filters, quantizer, len(filters)
         self._together = self.count if self.count <= 2 else _PAIR[1] if self.count <= 4 else _WIDE[1]
 
     @cached_property
@@ -55,7 +55,7 @@ class Filters:
 
     @cached_property
     def for_bytes(self) -> tuple[Array, int, int, int, Array]:
-        weights, *lines = self._rounding.encode_filters(self._filters)
+        weights, *lines = self._quantizer.encode_filters(self._filters)
         return *self._packed(weights), np.column_stack(lines).astype(np.float32)
 
     def _packed(self, weights: Array) -> tuple[Array, int, int, int]:

@@ -1,7 +1,7 @@
 """The detector that users hold, and its file."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from numbers import Integral, Real
 from pathlib import Path
@@ -19,7 +19,7 @@ from pliant.detection.view import View, angles_within
 from pliant.detection.voc_release5 import read_voc_release5
 from pliant.errors import OptionError
 from pliant.execution.parallel import map_work
-from pliant.features import Features, get_features, restore_features
+from pliant.features import Features, get_features, restore_features, save_features
 from pliant.io.depth import DEFAULT_DEPTH_RULE, DEPTH_RULES
 from pliant.io.images import ImageLike
 from pliant.io.storage import load_archive, save_archive
@@ -171,7 +171,7 @@ class Detector:
                 models, find_objects(view, models, angles, settings, threads), view.image_size, chances
             )
             needed = [thresholds[label] if label in wanted else np.inf for label in found.labels.tolist()]
-            return found[found.confidences >= np.array(needed)]
+            return replace(found[found.confidences >= np.array(needed)], classes=tuple(self.classes))
 
         if not isinstance(image, list | tuple):
             return search(jobs, image)
@@ -182,7 +182,7 @@ class Detector:
     def save(self, path: PathLike) -> None:
         """Write the model file, atomically."""
         content = {
-            "features": self.features.state(),
+            "features": save_features(self.features),
             "method": self.method,
             "models": [model.state() for model in self.models],
             "min_confidence": self.min_confidence,

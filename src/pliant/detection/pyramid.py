@@ -128,7 +128,7 @@ class Pyramid:
         grids, self.cells, self._places = lay_out(
             listed, *footprint.shape, *footprint[1:], *map(float, view.size)
         )
-        coded = np.asarray if exact else features.rounding.encode
+        coded = np.asarray if exact else features.quantizer.encode
         padding = coded(features.padding)
         self._flat = flat_cells(int(grids[-1]["stop"]) * features.channels, padding.dtype)
 

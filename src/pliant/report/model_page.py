@@ -10,9 +10,9 @@ from pliant.detection.detector import Detector
 from pliant.detection.models import Component
 from pliant.io.storage import PathLike
 from pliant.numerics.arrays import Array
-from pliant.report.drawing import font
 from pliant.report.flow_colours import colour_flow
 from pliant.report.html import data_url, write_page
+from pliant.report.lettering import legible
 from pliant.report.summary import ESTIMATE_NOTE, class_table, describe, headline
 
 _BASIS_CELLS = 1.5  # a basis has no size of its own; it is shown with this longest move
@@ -56,7 +56,8 @@ def template_sheet(detector: Detector) -> Image.Image:
     for row, top in zip(rows, np.cumsum([0, *heights]).tolist(), strict=False):
         for column, (caption, tile) in enumerate(row):
             left = _GAP + column * (_TILE + _GAP)
-            ImageDraw.Draw(sheet).text((left, top + 4), " ".join(caption.split())[-30:], "black", font(13))
+            text, face = legible(" ".join(caption.split())[-30:], 13)
+            ImageDraw.Draw(sheet).text((left, top + 4), text, "black", face)
             sheet.paste(tile, (left, top + _CAPTION))
     return sheet
 

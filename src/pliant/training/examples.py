@@ -9,7 +9,7 @@ import numpy as np
 from pliant.detection.correlation import Windows, flat_cells
 from pliant.detection.models import Component
 from pliant.detection.pyramid import Footprint, Placements, Pyramid
-from pliant.features.rounding import Rounding
+from pliant.features.quantizer import Quantizer
 from pliant.numerics.arrays import Array
 
 _DECODED_AT_ONCE, _SCORED_AT_ONCE = 16, 256
@@ -23,36 +23,36 @@ class Examples:
     """
 
     footprint: Footprint
-    rounding: Rounding
+    quantizer: Quantizer
     codes: Array
     photos: Array
     scores: Array
     choices: Array
 
     @classmethod
-    def of(cls, footprint: Footprint, rounding: Rounding, crops: Sequence[Array], photo: int) -> "Examples":
+    def of(cls, footprint: Footprint, quantizer: Quantizer, crops: Sequence[Array], photo: int) -> "Examples":
         """From the (N, rows, columns, channels) codes of the root and, if it has them, the fine cells."""
         count = len(crops[0])
         codes = np.hstack([crop.reshape(count, prod(crop.shape[1:])) for crop in crops])
-        return cls(footprint, rounding, codes, np.full(count, photo), np.zeros(count), np.zeros(count, int))
+        return cls(footprint, quantizer, codes, np.full(count, photo), np.zeros(count), np.zeros(count, int))
 
     @classmethod
-    def none(cls, footprint: Footprint, rounding: Rounding) -> "Examples":
+    def none(cls, footprint: Footprint, quantizer: Quantizer) -> "Examples":
         shapes = footprint.shape, footprint.fine_shape
-        crops = [np.empty((0, *shape, len(rounding.steps)), np.uint8) for shape in shapes]
-        return cls.of(footprint, rounding, crops, 0)
+        crops = [np.empty((0, *shape, len(quantizer.steps)), np.uint8) for shape in shapes]
+        return cls.of(footprint, quantizer, crops, 0)
 
     @classmethod
     def cut(
         cls, pyramid: Pyramid, places: Array, mirrored: bool, footprint: Footprint, photo: int
     ) -> "Examples":
         windows, features = pyramid.placements(places, footprint.shape), pyramid.view.features
-        crops, rounding = [windows.root.cut(*footprint.shape)], features.rounding
+        crops, quantizer = [windows.root.cut(*footprint.shape)], features.quantizer
         if footprint.ratio:
             crops.append(windows.fine.moved(-footprint.margin, -footprint.margin).cut(*footprint.fine_shape))
         if mirrored:
-            crops = [rounding.encode(features.mirror(rounding.decode(crop))) for crop in crops]
-        return cls.of(footprint, rounding, crops, photo)
+            crops = [quantizer.encode(features.mirror(quantizer.decode(crop))) for crop in crops]
+        return cls.of(footprint, quantizer, crops, photo)
 
     def __len__(self) -> int:
         return len(self.codes)
@@ -68,10 +68,10 @@ class Examples:
 
     def crops(self, which: Array | None = None) -> Iterator[tuple[slice, Array, Array]]:
         """In chunks: the position within `which`, and (n, rows, columns, channels) root and fine cells."""
-        which, channels = np.arange(len(self)) if which is None else which, len(self.rounding.steps)
+        which, channels = np.arange(len(self)) if which is None else which, len(self.quantizer.steps)
         roots = prod(self.footprint.shape) * channels
         for chunk in _chunks(len(which), _DECODED_AT_ONCE):
-            values = self.rounding.decode(self.codes[which[chunk]])
+            values = self.quantizer.decode(self.codes[which[chunk]])
             yield (
                 chunk,
                 values[:, :roots].reshape(len(values), *self.footprint.shape, channels),
@@ -85,7 +85,7 @@ class Examples:
     def scored_by(self, component: Component) -> "Examples":
         scores, choices = np.empty(len(self)), np.empty(len(self), np.int64)
         (rows, columns), margin = self.footprint.shape, self.footprint.margin
-        length, channels = self.codes.shape[1], len(self.rounding.steps)
+        length, channels = self.codes.shape[1], len(self.quantizer.steps)
         flat = flat_cells(_SCORED_AT_ONCE * length, np.uint8)
         for chunk in _chunks(len(self), _SCORED_AT_ONCE):
             count = chunk.stop - chunk.start

@@ -48,7 +48,7 @@ class Learner:
         self._positive_weight = self.recipe.positive_weight
         self.near: list[list[Positive]] = []
         self.start(
-            model, [Examples.none(root.footprint, root.features.rounding) for root in model.components]
+            model, [Examples.none(root.footprint, root.features.quantizer) for root in model.components]
         )
 
     @property
@@ -80,7 +80,7 @@ class Learner:
         problems = []
         for component_index in used:
             problem = self.problems[component_index]
-            none = Examples.none(footprints[component_index], problem.component.features.rounding)
+            none = Examples.none(footprints[component_index], problem.component.features.quantizer)
             problems.append(
                 replace(
                     problem,
@@ -157,7 +157,7 @@ def _with_gates(model: ClassModel, kept: Sequence[int]) -> ClassModel:
 
 def _regressor(problem: SvmProblem, near: Sequence[Positive]) -> BoxRegressor:
     component = problem.component
-    examples = Examples.none(Footprint(component.shape), component.features.rounding).joined(
+    examples = Examples.none(Footprint(component.shape), component.features.quantizer).joined(
         [window.example for window in near]
     )
     crops = np.empty((len(near), *component.root.shape), np.float32)

@@ -181,8 +181,8 @@ class Component(ABC):
 
     def twins(self, filters: Array) -> tuple[Filters, Filters]:
         """Packed (count, rows, columns, channels) filters, to be indexed by `mirrored`."""
-        rounding = self.features.rounding
-        return Filters(filters, rounding), Filters(self.features.mirror(filters), rounding)
+        quantizer = self.features.quantizer
+        return Filters(filters, quantizer), Filters(self.features.mirror(filters), quantizer)
 
     @cached_property
     def _roots(self) -> tuple[Filters, Filters]:
@@ -190,7 +190,7 @@ class Component(ABC):
 
     @cached_property
     def _root_pair(self) -> Filters:
-        return Filters(np.stack([self.root, self.features.mirror(self.root)]), self.features.rounding)
+        return Filters(np.stack([self.root, self.features.mirror(self.root)]), self.features.quantizer)
 
 
 def discriminant(features: Features, mean: Array) -> tuple[Array, float]:

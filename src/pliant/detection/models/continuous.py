@@ -38,7 +38,7 @@ def climb_gains(
     for start in range(0, len(fine), _WINDOWS_AT_ONCE):
         some = slice(start, start + _WINDOWS_AT_ONCE)
         crops = fine[some].cut(*template.shape[:2])
-        crops = features.rounding.decode(crops) if crops.dtype == np.uint8 else crops
+        crops = features.quantizer.decode(crops) if crops.dtype == np.uint8 else crops
         crops = (features.mirror(crops) if mirrored else crops).reshape(-1, *cells.shape)
         _climb(cells, crops, flows[choices[some]].astype(float), steps, gains[some])
     return gains

@@ -136,7 +136,7 @@ class Parts(Component):
 
         def paired(part: Array) -> Filters:
             both = [np.pad(part, ((0, 0), (shift, 1 - shift), (0, 0))) for shift in (0, 1)]
-            return Filters(np.stack(both), self.features.rounding)
+            return Filters(np.stack(both), self.features.quantizer)
 
         return [(paired(part), paired(self.features.mirror(part))) for part in self.parts]
 
