@@ -51,7 +51,7 @@ class Weights:
         if folder.is_dir():
             source, revision = str(folder.resolve()), None
         elif _HUB_NAME.fullmatch(name):
-            advice = f"Give a folder with its files in place of {name}"
+            advice = "It is no folder either: give one with its files"
             folder = _download(name, None, advice)
             source, revision = name, folder.name
             if "model_type" in read_config(folder):
@@ -180,6 +180,9 @@ def _download(source: str, revision: str | None, advice: str, optional: Sequence
         try:
             path = hub.try_to_load_from_cache(source, name, revision=revision)
             if name not in optional and not isinstance(path, str):
+                # The download would retry for half a minute before it found that we are offline.
+                with suppress(hub.errors.HfHubHTTPError):
+                    hub.get_hf_file_metadata(hub.hf_hub_url(source, name, revision=revision))
                 if name == TENSORS:
                     log.info("Downloading %s from the Hugging Face hub, once", source)
                 path = hub.hf_hub_download(source, name, revision=revision)
@@ -188,7 +191,5 @@ def _download(source: str, revision: str | None, advice: str, optional: Sequence
                     hub.hf_hub_download(source, name, revision=revision)
         except Exception as error:  # the hub's client lets its HTTP library's errors through
             cause = str(error).strip().partition("\n")[0]
-            raise OptionError(
-                f"{source}: is no folder, and cannot be downloaded ({cause}). {advice}"
-            ) from error
+            raise OptionError(f"{source}: cannot download {name} ({cause}). {advice}") from error
     return Path(str(path)).parent
