@@ -7,6 +7,7 @@ from pliant import load_dataset
 from pliant.errors import DatasetError
 
 BOX = [10, 20, 50, 60]
+EXTENT = {"x": 10, "y": 20, "width": 40, "height": 40}
 COCO = {
     "images": [{"id": 7, "file_name": "a.jpg", "width": 100, "height": 80}],
     "categories": [{"id": 0, "name": "cat"}, {"id": 3, "name": "cat"}, {"id": 4, "name": "dog"}],
@@ -25,6 +26,11 @@ def via(attributes=None, **shape):
 
 def cvat(shape):
     return f'<annotations><image name="a.jpg" width="100" height="80">{shape}</image></annotations>'
+
+
+def studio(*values):
+    result = [{"id": "r", "original_width": 100, "original_height": 80, "value": value} for value in values]
+    return [{"data": {"image": "/data/upload/1/0a1b2c3d-a.jpg"}, "annotations": [{"result": result}]}]
 
 
 # The same cat, as every tool writes it.
@@ -54,6 +60,29 @@ CATS = [
      "cat,10,20,40,40,a.jpg,100,80"),
     ("x.csv", "image,label,x_center,y_center,width,height\na.jpg,cat,0.3,0.5,0.4,0.5"),
     ("x.csv", "image,label,x1,y1,x2,y2,x3,y3,x4,y4\na.jpg,cat,30,20,50,40,30,60,10,40"),
+    ("x.csv", "a.jpg,10,20,50,60,cat\r\n"),
+    ("x.csv", "Cats\n\na.jpg;100;80;cat;10;20;50;60"),
+    ("x.csv", 'filename,file_size,region_shape_attributes,region_attributes\n'
+     'a.jpg,1,"{""name"":""rect"",""x"":10,""y"":20,""width"":40,""height"":40}","{""kind"":""cat""}"'),
+    ("x.csv", '# Exported\n# ATTRIBUTE = {"1":{"aname":"kind","options":{"0":"cat"}}}\n'
+     '# CSV_HEADER = metadata_id,file_list,flags,temporal_coordinates,spatial_coordinates,metadata\n'
+     '"1_x","[""a.jpg""]",0,"[]","[2,10,20,40,40]","{""1"":""0""}"'),
+    ("x.json", {"file": {"1": {"fname": "a.jpg", "loc": 1, "src": ""}}, "view": {"4": {"fid_list": [1]}},
+     "attribute": {"1": {"aname": "kind", "options": {"0": "cat"}}},
+     "metadata": {"4_x": {"vid": "4", "xy": [7, 10, 20, 50, 30, 20, 60], "av": {"1": "0"}}}}),
+    ("x.json", studio({"x": 10, "y": 25, "width": 40, "height": 50, "rectanglelabels": ["cat"]})),
+    ("x.json", studio({"x": 50, "y": 25, "width": 40, "height": 50, "rotation": 90}, {"labels": ["cat"]})),
+    ("x.json", studio({"x": 30, "y": 50, "radiusX": 20, "radiusY": 25, "ellipselabels": ["cat"]})),
+    ("x.json", studio({"points": [[10, 25], [50, 30], [20, 75]], "polygonlabels": ["cat"]})),
+    ("x.json", [{"image": "/data/local-files/?d=a.jpg", "annotation_id": 1,
+     "label": [{"x": 10, "y": 25, "width": 40, "height": 50, "rectanglelabels": ["cat"]}]}]),
+    ("x.json", [{"image": "a.jpg",
+     "annotations": [{"label": "cat", "coordinates": EXTENT | {"x": 30, "y": 40}}]}]),
+    ("metadata.jsonl", {"file_name": "a.jpg", "objects": {"bbox": [[10, 20, 40, 40]], "category": ["cat"]}}),
+    ("metadata.jsonl", {"file_name": "a.jpg", "objects": [{"bbox": [10, 20, 40, 40], "label": "cat"}]}),
+    ("bounding_boxes.labels", {"version": 1, "boundingBoxes": {"a.jpg": [EXTENT | {"label": "cat"}]}}),
+    ("info.labels", {"version": 1,
+     "files": [{"path": "a.jpg", "boundingBoxes": [EXTENT | {"label": "cat"}]}]}),
 ]  # fmt: skip
 
 
@@ -149,7 +178,9 @@ def test_csv_thousands(folder, row):
     ("content", "cause"),
     [
         ("file;x1;y1;x2;y2\na.jpg;10;20;1.100;60", "thousands or decimals"),
-        ("a.jpg,10,20,50,60,cat", "no header row"),
+        ("a.jpg,0,10,20,50,60", "no header row"),
+        ("a.jpg,50,20,10,10,cat", "no header row"),
+        ("what,p,q,r,s,t\na.jpg,10,20,50,60,cat", "no header row"),
         ("file,width,height,xmin,ymin,ymax\na.jpg,100,80,10,20,60", "no header row"),
         ("file,x1,y1,x2,y2,animal,owner\na.jpg,10,20,50,60,cat,Ann", "'animal' or 'owner'"),
         ("file,x1,y1,x2,y2\n", "no rows"),
@@ -257,6 +288,6 @@ def test_crops_by_folder_names(folder):
 
 def test_photos_with_unknown_labels_are_not_crops(folder):
     folder.images("photos/a.jpg", "sky/b.jpg")
-    folder.text("photos/boxes.csv", "a.jpg,10,20,50,60,cat")
-    with pytest.raises(DatasetError, match=r"boxes\.csv: no header"):
+    folder.text("photos/boxes.csv", "a.jpg,cat,10 20 50 60")
+    with pytest.raises(DatasetError, match=r"(?s)boxes\.csv: no header.*\n  filename,label,xmin"):
         load_dataset(folder.root / "photos", backgrounds=folder.root / "sky")

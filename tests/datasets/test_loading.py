@@ -182,9 +182,9 @@ def test_backgrounds_join_the_split_in_use(folder):
 def test_a_copy_in_another_format_only_lends_its_splits(folder):
     folder.labelled("a", "b")
     header = "file,label,x1,y1,x2,y2\n"
-    folder.text("test.csv", header + "a.jpg,old,1,1,9,9\nb.jpg,old,1,1,9,9")
+    folder.text("test.csv", header + "a.jpg,cat,11,21,50,60\nb.jpg,cat,11,21,50,60")
     assert load_dataset(folder.root).splits == []
-    folder.text("test.csv", header + "b.jpg,old,1,1,9,9")
+    folder.text("test.csv", header + "b.jpg,cat,11,21,50,60")
     data = load_dataset(folder.root)
     assert (data.classes, folder.names(data.for_training())) == (["cat"], ["a.jpg"])
 

@@ -1,14 +1,20 @@
-"""Detections saved as label files, for a person to correct."""
+"""Detections saved as proposed labels, for a person to review."""
 
 import logging
 from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 
 from pliant.batch.sources import Source
-from pliant.datasets.writers import write_class_list, write_voc, write_yolo, yolo_names
+from pliant.datasets.discovery import labels_of
+from pliant.datasets.files import read_bytes
+from pliant.datasets.formats.yolo import ClassNames, is_name_file
+from pliant.datasets.records import clean_label
+from pliant.datasets.survey import walk_nearby
+from pliant.datasets.writers import extend_class_list, write_voc, write_yolo
 from pliant.detection.detections import Detections
 from pliant.errors import DatasetError, OptionError
-from pliant.io.storage import PathLike, check_writable
+from pliant.io.writing import PathLike, check_writable
 
 SUFFIXES = {"voc": ".xml", "yolo": ".txt"}
 CLASS_LIST = "classes.txt"
@@ -17,53 +23,90 @@ log = logging.getLogger("pliant")
 
 
 class LabelFolder:
-    """Writes a label file for each image with detections, and leaves existing ones alone unless asked.
+    """Proposes a label file for each image that has detections, and no labels in any format.
 
-    An image with none gets no file, since an empty one would tell training that it is background.
+    An earlier proposal at the same place is replaced, and with `overwrite` any file there. An image without
+    detections gets no file, since an empty one would tell training that it is background.
     """
 
     def __init__(self, folder: PathLike, format: str, classes: Sequence[str], *, overwrite: bool) -> None:
         if format not in SUFFIXES:
             raise OptionError(f"unknown label format {format!r}: choose {' or '.join(SUFFIXES)}")
-        self.folder, self.format, self.overwrite = Path(folder), format, overwrite
-        check_writable(self.folder / CLASS_LIST)
+        check_writable(Path(folder) / CLASS_LIST)
+        self.folder, self.format, self.overwrite = Path(folder).resolve(), format, overwrite
         self.written = self.kept = 0
-        self._taken = {CLASS_LIST}
-        self._class_ids, self._unsaved_names = self._number(classes) if format == "yolo" else ({}, {})
+        self._classes = [clean_label(label) for label in classes]
+        self._taken: set[Path] = set()
+        self._labels_under = cache(lambda root: labels_of(root, self.folder))
+        self._class_ids = cache(self._number)
+        if format == "yolo":
+            files = [place / name for place, names in walk_nearby(self.folder) for name in names]
+            self._names = ClassNames(self.folder, files)
+            self._has_texts = any(file.suffix == ".txt" and not is_name_file(file) for file in files)
+            if not self._names.files(self.folder):
+                self._known(self.folder)  # Refuses before any work.
 
     def add(self, source: Source, found: Detections) -> None:
-        name = Path(source.name).with_suffix(SUFFIXES[self.format])
-        target, labels = self.folder / name, found.labels.tolist()
-        if str(name) in self._taken:
+        image, target = source.path.absolute(), (self.folder / source.name).with_suffix(SUFFIXES[self.format])
+        if target in self._taken or is_name_file(target):
             log.warning("%s: gets no labels, because %s belongs to another file", source.path, target)
             return
-        self._taken.add(str(name))
-        if target.exists() and not self.overwrite:
+        self._taken.add(target)
+        root = image.parents[len(Path(source.name).parts) - 1].resolve()
+        files = self._labels_under(root).get(root / source.name, {})
+        is_own = files.get(target, False)
+        if files.keys() - {target} or (target.exists() and not (is_own or (self.overwrite and len(found)))):
             self.kept += 1
-            return
-        if not labels and not target.exists():
-            return
-        if self.format == "voc":
-            write_voc(target, source.path, found.image_size, found.boxes, labels)
-        else:
-            if self._unsaved_names:
-                write_class_list(self.folder / CLASS_LIST, self._unsaved_names)
-                self._unsaved_names = {}
-            write_yolo(target, found.image_size, found.boxes, [self._class_ids[label] for label in labels])
-        self.written += 1
+        elif len(found):
+            before = read_bytes(target) if is_own else None
+            self._write(target, image, found)
+            unchanged = is_own and read_bytes(target) == before
+            self.kept, self.written = self.kept + unchanged, self.written + (not unchanged)
+        elif is_own:
+            target.unlink()
 
-    def _number(self, classes: Sequence[str]) -> tuple[dict[str, int], dict[int, str]]:
-        """YOLO's id for each class, keeping those in use, and all the names if any of them is new."""
-        names = yolo_names(self.folder)
-        if not names and all(label.isdecimal() and len(label) < 5 for label in classes):
-            return {label: int(label) for label in classes}, {}  # trained on classes that had no names
-        if not names and not self.overwrite and any(self.folder.glob("*.txt")):
+    def _write(self, target: Path, image: Path, found: Detections) -> None:
+        labels, size, points = found.labels.tolist(), found.image_size, found.points
+        masks = None if found.mask_grids is None else map(found.mask, range(len(found)))
+        if self.format == "voc":
+            return write_voc(
+                target, image, size, found.boxes, labels, masks=masks, points=points, proposed=True
+            )
+        count, values = self._names.keypoint_shape() or (None, 3)
+        if count is not None:  # Here long rows are key points, whatever was meant.
+            masks, points = None, points if points is not None and points.shape[1] == count else None
+        ids = [self._class_ids(target.parent)[clean_label(label)] for label in labels]
+        write_yolo(
+            target, size, found.boxes, ids, masks=masks, points=points, point_values=values, proposed=True
+        )
+
+    def _known(self, folder: Path) -> dict[int, str] | None:
+        """The class names in use in a folder; None if the model's classes are numbers themselves."""
+        names = self._names.of(folder)
+        if not names and all(label.isdecimal() and len(label) < 5 for label in self._classes):
+            return None
+        if not names and self._has_texts and not self.overwrite:
             raise DatasetError(
                 f"{self.folder}: has .txt files but no class names, so new ids could clash with theirs; "
                 f"add a {CLASS_LIST} or use another folder"
             )
-        new = [label for label in classes if label not in names.values()]
-        if names and new:
-            log.warning("%s: adding %s after the classes in use", self.folder / CLASS_LIST, ", ".join(new))
-        names.update(enumerate(new, max(names, default=-1) + 1))
-        return {name: number for number, name in names.items()}, names if new else {}
+        return names
+
+    def _number(self, folder: Path) -> dict[str, int]:
+        """YOLO's id for each class in a folder. Those in use stay, and new classes come after them."""
+        if (known := self._known(folder)) is None:
+            return {label: int(label) for label in self._classes}
+        names = {number: clean_label(name) for number, name in known.items()}
+        if new := [label for label in self._classes if label not in names.values()]:
+            above = [file for file in self._names.files(folder) if folder.is_relative_to(file.parent)]
+            lists = [file for file in above if is_name_file(file) and file.is_relative_to(self.folder)]
+            file = lists[0] if lists else (folder if names else self.folder) / CLASS_LIST
+            start = max(
+                max(names, default=-1) + 1, len(read_bytes(file).splitlines()) if file.exists() else 0
+            )
+            if names:
+                log.warning("%s: adding %s after the classes in use", file, ", ".join(new))
+            names.update(enumerate(new, start))
+            extend_class_list(file, known | dict(enumerate(new, start)))
+            self._names.add([file])
+        return {name: number for number, name in reversed(names.items())}

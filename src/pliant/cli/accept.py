@@ -1,5 +1,6 @@
 """pliant accept: turn a model's proposals into reviewed labels."""
 
+from collections import defaultdict
 from pathlib import Path
 from typing import Annotated
 
@@ -22,12 +23,11 @@ def accept(
         raise DatasetError(f"{missing[0]}: no such file or folder")
     paths = [path.resolve() for path in paths]
     chosen = set(paths)
-    files = {
-        labels.file
-        for folder in {path if path.is_dir() else path.parent for path in paths}
-        for image, labels in Inventory(folder).labels.items()
-        if labels.proposed and (folder in chosen or image in chosen or labels.file in chosen)
-    }
-    for file in sorted(files):
-        accept_proposal(file)
-    show(f"Proposed label files accepted: {len(files)}")
+    names = defaultdict(set)
+    for folder in {path if path.is_dir() else path.parent for path in paths}:
+        for image, labels in Inventory(folder).labels.items():
+            if labels.proposed and chosen & {folder, image, labels.file}:
+                names[labels.file].add(labels.name)
+    for file in sorted(names):
+        accept_proposal(file, names[file])
+    show(f"Images whose proposals were accepted: {sum(map(len, names.values()))}")

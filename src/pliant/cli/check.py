@@ -6,19 +6,30 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from pliant.cli.common import JobsOption, JsonOption, progress_display, show, show_json, show_table
+from pliant.cli.common import (
+    ImagesOption,
+    JobsOption,
+    JsonOption,
+    LabelFormatOption,
+    progress_display,
+    show,
+    show_json,
+    show_table,
+)
 from pliant.errors import DatasetError
 
 if TYPE_CHECKING:
     from pliant.datasets.health import Health
 
-_MOST_LISTED = 20
+MAX_LISTED = 20
 
 
 def check(
     data: Annotated[Path, typer.Argument(metavar="DATA", help="A labelled folder, or an annotation file.")],
     split: Annotated[str | None, typer.Option(metavar="S", help="Only this split. [default: all]")] = None,
     backgrounds: Annotated[Path | None, typer.Option(metavar="DIR", help="Images without objects.")] = None,
+    label_format: LabelFormatOption = None,
+    images: ImagesOption = None,
     jobs: JobsOption = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -26,7 +37,15 @@ def check(
     from pliant.datasets.health import check_dataset
 
     with progress_display() as progress:
-        health = check_dataset(data, split, backgrounds=backgrounds, jobs=jobs, progress=progress)
+        health = check_dataset(
+            data,
+            split,
+            backgrounds=backgrounds,
+            format=label_format,
+            images=images,
+            jobs=jobs,
+            progress=progress,
+        )
     if as_json:
         problems = [{"file": problem.file, "cause": problem.cause} for problem in health.problems]
         show_json(asdict(health) | {"problems": problems})
@@ -53,13 +72,13 @@ def _show_counts(health: "Health") -> None:
         [
             [
                 label,
-                one.boxes,
-                one.ignored,
-                one.images,
-                "{:.0f} {:4.0f} {:4.0f}".format(*one.size),
-                "{:.2f} {:5.2f} {:5.2f}".format(*one.aspect),
+                item.boxes,
+                item.ignored,
+                item.images,
+                "{:.0f} {:4.0f} {:4.0f}".format(*item.size),
+                "{:.2f} {:5.2f} {:5.2f}".format(*item.aspect),
             ]
-            for label, one in health.classes.items()
+            for label, item in health.classes.items()
         ],
     )
     show("Least, median and greatest. Size is the square root of the area.")
@@ -70,22 +89,25 @@ def _show_findings(health: "Health") -> None:
         root = health.source
         root = root.parent if root and root.is_file() else root
         return ", ".join(
-            str(one.relative_to(root) if root and one.is_relative_to(root) else one) for one in files
+            str(item.relative_to(root) if root and item.is_relative_to(root) else item) for item in files
         )
 
     _show_list("Images without an annotation, left out", [names(file) for file in health.unannotated])
+    if health.proposed:
+        title = "Proposals that wait for review (`pliant label` or `pliant accept`), left out"
+        _show_list(title, [names(file) for file in health.proposed])
     _show_list(
         "Groups of duplicates",
-        [f"{'identical' if one.identical else 'alike'}: {names(*one.files)}" for one in health.duplicates],
+        [f"{'identical' if item.identical else 'alike'}: {names(*item.files)}" for item in health.duplicates],
     )
     _show_list(
         "Images shared between splits",
         [f"{' and '.join(leak.splits)}: {names(*leak.files)}" for leak in health.shared_between_splits],
     )
-    _show_list("Problems", [f"{names(one.file)}: {one.cause}" for one in health.problems], most=None)
+    _show_list("Problems", [f"{names(item.file)}: {item.cause}" for item in health.problems], most=None)
 
 
-def _show_list(title: str, lines: list[str], most: int | None = _MOST_LISTED) -> None:
+def _show_list(title: str, lines: list[str], most: int | None = MAX_LISTED) -> None:
     show()
     show(f"{title}: {len(lines) or 'none'}")
     for line in lines[:most]:

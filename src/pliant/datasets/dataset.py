@@ -2,13 +2,14 @@
 
 import logging
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import overload
+from typing import SupportsIndex, overload
 
 from pliant.datasets.sample import Sample
-from pliant.datasets.splits import is_test_split, resolve_split, standard_name, training_splits
-from pliant.errors import DatasetError, ImageError
+from pliant.datasets.splits import REST, resolve_split, standard_name, training_splits
+from pliant.errors import DatasetError, ImageError, OptionError
 
 log = logging.getLogger("pliant")
 
@@ -27,20 +28,39 @@ class Problem:
         return cls(image, f"skipped: {str(error).removeprefix(f'{image}: ')}", splits)
 
     def concerns(self, splits: Iterable[str]) -> bool:
-        return not self.splits or not set(map(standard_name, splits)).isdisjoint(
-            map(standard_name, self.splits)
-        )
+        return not self.splits or bool({*map(standard_name, splits)} & {*map(standard_name, self.splits)})
 
     def __str__(self) -> str:
         return f"{self.file}: {self.cause}"
 
 
 class Dataset(Sequence[Sample]):
-    """A sequence of samples, each image once.
+    """A sequence of samples, each image once. The other arguments are those that `load_dataset` fills in.
 
-    `splits` maps names to some of these samples. `category_ids` maps labels to COCO's own ids. `problems`
-    lists what was skipped or repaired, `unannotated_images` what was left out for lack of an annotation,
-    and `source` and `format` say what was read. `split_name` is the split that this dataset is, if any.
+    Parameters
+    ----------
+    samples : iterable of Sample
+    splits : mapping of str to sequence of Sample, optional
+        Some of these samples for each split.
+    category_ids : mapping of str to int, optional
+        COCO's own id of each class.
+    point_names : (K,) sequence of str, optional
+    flip_indices : (K,) sequence of int, optional
+        For each point, the one that takes its place in a mirrored image.
+
+    Attributes
+    ----------
+    problems : list of Problem
+        What was skipped or repaired: each has a `file` and a `cause`.
+    unannotated_images, proposed_images : tuple of Path
+        What was left out for lack of an annotation, or because nobody has reviewed it.
+    source, format, split_name
+        What was read, and the split that this dataset is, if any.
+
+    Examples
+    --------
+    >>> pliant.Dataset([pliant.Sample("a.jpg", [[10, 20, 50, 60]], ["cat"]), pliant.Sample("empty.jpg")])
+    <Dataset: 2 images, 1 classes>
     """
 
     def __init__(
@@ -50,6 +70,8 @@ class Dataset(Sequence[Sample]):
         splits: Mapping[str, Sequence[Sample]] | None = None,
         category_ids: Mapping[str, int] | None = None,
         split_category_ids: Mapping[str, Mapping[str, int]] | None = None,
+        point_names: Sequence[str] = (),
+        flip_indices: Sequence[int] | None = None,
         problems: Iterable[Problem] = (),
         unannotated_images: Iterable[Path] = (),
         proposed_images: Iterable[Path] = (),
@@ -57,42 +79,49 @@ class Dataset(Sequence[Sample]):
         format: str | None = None,
         split_name: str | None = None,
     ) -> None:
-        self.samples = tuple(samples)
-        for sample in self.samples:
-            if not isinstance(sample, Sample):
-                raise DatasetError(f"a Dataset holds pliant.Sample values, not {type(sample).__name__}")
-        self._splits = {name: tuple(members) for name, members in (splits or {}).items()}
-        self.category_ids = dict(category_ids or {})
+        self.samples = _checked(samples)
+        try:
+            self._splits = {str(name): _checked(members) for name, members in dict(splits or {}).items()}
+            self.category_ids = dict(category_ids or {})
+            self.point_names = list(map(str, point_names))
+            self.flip_indices = None if flip_indices is None else list(map(int, flip_indices))
+        except (TypeError, ValueError):
+            raise DatasetError(
+                "splits and category_ids must be dicts, point_names and flip_indices lists"
+            ) from None
+        if self.flip_indices and sorted(self.flip_indices) != list(range(len(self.flip_indices))):
+            raise DatasetError("flip_indices must hold each point's index once")
         self._split_category_ids = split_category_ids or {}  # Each COCO file numbers the classes itself.
         self.problems = list(problems)
-        self.unannotated_images = tuple(unannotated_images)
-        self.proposed_images = tuple(proposed_images)
-        self._unlogged = (
-            [self.unannotated] if self.unannotated else []
-        )  # Shared with its parts, to be said once.
-        self.source = source
-        self.format = format
-        self.split_name = split_name
+        self.unannotated_images, self.proposed_images = tuple(unannotated_images), tuple(proposed_images)
+        self.source, self.format, self.split_name = source, format, split_name
+        self._name = str(source or "the dataset")
+        self._notices = [self.waiting] if self.waiting else []
+        if self.unannotated:
+            self._notices.append(
+                Problem(Path(self._name), f"images left out for having no annotation: {self.unannotated}")
+            )
 
     def __len__(self) -> int:
         return len(self.samples)
 
     def __iter__(self) -> Iterator[Sample]:
-        self.log_problems()
-        return iter(self.samples)
+        return iter(self.log_problems().samples)
 
     @overload
     def __getitem__(self, index: int) -> Sample: ...
     @overload
     def __getitem__(self, index: slice) -> "Dataset": ...
     def __getitem__(self, index: int | slice) -> "Sample | Dataset":
-        if not isinstance(index, slice):
+        if isinstance(index, SupportsIndex):
             return self.samples[index]
+        if not isinstance(index, slice):
+            raise OptionError(f"a Dataset's index is a number or a slice, not {index!r}; see Dataset.split")
         # A slice remembers the splits, so that `train(data[:100])` takes no test images.
-        kept = set(self.samples[index])
-        splits = {name: [one for one in members if one in kept] for name, members in self._splits.items()}
-        splits = {name: members for name, members in splits.items() if members}
-        return self._part(self.samples[index], self.problems, self.split_name, splits)
+        part, kept = copy(self), set(self.samples[index])
+        splits = {name: tuple(filter(kept.__contains__, members)) for name, members in self._splits.items()}
+        part.samples, part._splits = self.samples[index], {name: own for name, own in splits.items() if own}
+        return part
 
     def __repr__(self) -> str:
         splits = f", splits {', '.join(self.splits)}" if self.splits else ""
@@ -113,18 +142,26 @@ class Dataset(Sequence[Sample]):
         """How many images were left out for lack of an annotation."""
         return len(self.unannotated_images)
 
+    @property
+    def waiting(self) -> Problem | None:
+        """The notice that proposals wait for review, if any do."""
+        cause = (
+            f"images whose proposed labels wait for review, and are not used: {len(self.proposed_images)}. "
+            "Correct them with `pliant label` or another tool, or take them as they are with `pliant accept`"
+        )
+        return Problem(Path(self._name), cause) if self.proposed_images else None
+
     def members(self, split: str) -> tuple[Sample, ...]:
         """The samples of one of `splits`, without logging anything."""
         return self._splits[split]
 
     def split(self, name: str) -> "Dataset":
         """One split, by its name or a synonym (val, valid, validation). "train+val" joins two, "all" all."""
-        if self.split_name and standard_name(name) == standard_name(self.split_name):
+        if not isinstance(name, str):
+            raise OptionError(f"a split is a name such as 'train' or 'train+val', not {type(name).__name__}")
+        if not self._splits and standard_name(name) in ("all", standard_name(self.split_name or "all")):
             return self
-        if name == "all" and not self._splits:
-            return self
-        names = resolve_split(name, self.splits, self._name)
-        return self._chosen(names, (sample for name in names for sample in self._splits[name]))
+        return self._chosen(resolve_split(name, self.splits, self._name))
 
     def for_training(self) -> "Dataset":
         """What to train on when no split is named: train, or else all that is not test."""
@@ -135,69 +172,59 @@ class Dataset(Sequence[Sample]):
             )
         if not self._splits:
             return self.log_problems()
-        tests = [name for name in self._splits if is_test_split(name)]
-        names = training_splits(self.splits)
-        if not names:
+        if not (names := training_splits(self.splits)):
             raise DatasetError(
-                f"{self._name} has only a test split; to train on it, ask for it: --split {tests[0]}"
+                f"{self._name} has only a test split; to train on it, ask for it: --split {self.splits[0]}"
             )
         if standard_name(names[0]) != "train":
             log.info("%s has no train split: training on %s", self._name, " + ".join(names))
         elif len(self._splits) > 1:
             log.info("Training on the %s split of %s", " + ".join(names), self._name)
-        held_out = {sample for name in tests for sample in self._splits[name]}
-        samples = [sample for name in names for sample in self._splits[name]]
-        if shared := held_out.intersection(samples):
-            log.warning("%d images are also in the test split, and are not trained on", len(shared))
-        return self._chosen(names, (sample for sample in samples if sample not in held_out))
+        if REST not in names and (rest := self._splits.get(REST)):
+            log.warning(
+                "%d images are in no split, and are not trained on, such as %s", len(rest), rest[0].name
+            )
+        part = self._chosen(names)
+        held_out = {sample.path or sample for name in self._named("test") for sample in self._splits[name]}
+        kept = tuple(sample for sample in part.samples if (sample.path or sample) not in held_out)
+        if len(kept) < len(part):
+            log.warning("%d images are also in the test split, and are not trained on", len(part) - len(kept))
+        part.samples = kept
+        return part
 
     def for_evaluation(self) -> "Dataset":
         """What to evaluate on when no split is named: test, or else val, or else everything."""
-        names = self._named("test") or self._named("val")
-        if not names:
+        if not (names := self._named("test") or self._named("val")):
             return self.log_problems()
         log.info("Evaluating on the %s split of %s", " + ".join(names), self._name)
-        return self._chosen(names, (sample for name in names for sample in self._splits[name]))
+        return self._chosen(names)
 
     def log_problems(self) -> "Dataset":
         """Warn of each problem that has not been logged yet."""
-        for problem in self.problems:
+        for problem in (*self.problems, *self._notices):
             if not problem.logged:
                 problem.logged = True
                 log.warning("%s", problem)
-        if self._unlogged:
-            log.warning("%s: images left out for having no annotation: %d", self._name, self._unlogged.pop())
         return self
-
-    @property
-    def _name(self) -> str:
-        return str(self.source or "the dataset")
 
     def _named(self, standard: str) -> list[str]:
         return [name for name, members in self._splits.items() if members and standard_name(name) == standard]
 
-    def _chosen(self, names: list[str], samples: Iterable[Sample]) -> "Dataset":
-        problems = [problem for problem in self.problems if problem.concerns(names)]
-        return self._part(dict.fromkeys(samples), problems, "+".join(names)).log_problems()
+    def _chosen(self, names: list[str]) -> "Dataset":
+        part = copy(self)
+        part.samples = tuple(dict.fromkeys(sample for name in names for sample in self._splits[name]))
+        part.split_name, part._splits = "+".join(names), {}
+        part.category_ids = self.category_ids | dict(self._split_category_ids.get(part.split_name, {}))
+        part.problems = [problem for problem in self.problems if problem.concerns(names)]
+        return part.log_problems()
 
-    def _part(
-        self,
-        samples: Iterable[Sample],
-        problems: Iterable[Problem],
-        split_name: str | None,
-        splits: Mapping[str, Sequence[Sample]] | None = None,
-    ) -> "Dataset":
-        part = Dataset(
-            samples,
-            splits=splits,
-            category_ids=self.category_ids | dict(self._split_category_ids.get(split_name or "", {})),
-            split_category_ids=self._split_category_ids,
-            problems=problems,
-            unannotated_images=self.unannotated_images,
-            proposed_images=self.proposed_images,
-            source=self.source,
-            format=self.format,
-            split_name=split_name,
+
+def _checked(samples: Iterable[Sample]) -> tuple[Sample, ...]:
+    if isinstance(samples, str) or not isinstance(samples, Iterable):
+        raise DatasetError(
+            f"a Dataset takes a list of Samples, not {type(samples).__name__}; see load_dataset"
         )
-        part._unlogged = self._unlogged
-        return part
+    for sample in (listed := tuple(samples)):
+        if not isinstance(sample, Sample):
+            raise DatasetError(f"a Dataset holds pliant.Sample values, not {type(sample).__name__}")
+    return listed

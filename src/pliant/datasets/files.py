@@ -17,8 +17,7 @@ class BadFile(DatasetError):
 
     def __init__(self, file: Path, cause: str) -> None:
         super().__init__(file, cause)
-        self.file = file
-        self.cause = cause
+        self.file, self.cause = file, cause
 
     def __str__(self) -> str:
         return f"{self.file}: {self.cause}"
@@ -26,6 +25,13 @@ class BadFile(DatasetError):
 
 class OtherFile(BadFile):
     """A file that is sound, but holds no annotations. In a folder it is passed over."""
+
+
+def conflict(first: Path, second: Path, about: str) -> DatasetError:
+    return DatasetError(
+        f"{first} and {second} disagree about {about}: move one away, give the other as the data, "
+        "or choose a format with --label-format"
+    )
 
 
 def read_bytes(file: Path) -> bytes:
@@ -50,10 +56,10 @@ def read_lines(file: Path) -> list[str]:
     return [line.strip() for line in read_text(file).splitlines() if line.strip()]
 
 
-def read_xml(file: Path) -> ElementTree.Element:
+def parse_xml(file: Path, content: bytes | str) -> ElementTree.Element:
     """The root element, with every tag in lower case and without its namespace."""
     try:
-        root = ElementTree.fromstring(read_bytes(file).lstrip())
+        root = ElementTree.fromstring(content.lstrip())
     except (ElementTree.ParseError, ValueError, LookupError) as error:
         raise BadFile(file, f"not valid XML ({error})") from error
     for element in root.iter():
@@ -62,7 +68,10 @@ def read_xml(file: Path) -> ElementTree.Element:
 
 
 def read_json(file: Path) -> Any:
+    """The document; of JSON Lines, the list of its lines."""
     try:
+        if file.suffix.lower() == ".jsonl":
+            return [json.loads(line) for line in read_text(file).split("\n") if line.strip()]
         return json.loads(read_bytes(file))
     except (ValueError, RecursionError) as error:
         raise BadFile(file, f"not valid JSON ({error})") from error

@@ -1,7 +1,6 @@
 """What `pliant check` reports: counts, box sizes and shapes, duplicates, and every problem."""
 
 import difflib
-import os
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -19,10 +18,11 @@ from pliant.errors import ImageError
 from pliant.execution.parallel import map_work
 from pliant.execution.progress import Progress, tracked
 from pliant.io.images import image_size, read_reduced
+from pliant.io.writing import PathLike
 from pliant.numerics.arrays import Array, Pixels
 from pliant.numerics.boxes import sides, sizes
 
-_SMALLEST_DECODED = 128  # Pixels on the short side that a fingerprint needs.
+MIN_DECODED_SIDE = 128  # Pixels on the short side that a fingerprint needs.
 
 
 @dataclass
@@ -67,27 +67,32 @@ class Health:
     splits: dict[str, Counts]
     classes: dict[str, ClassSummary]
     unannotated: list[Path]
+    proposed: list[Path]
     duplicates: list[Duplicates]
     shared_between_splits: list[Leak]
     problems: list[Problem]
 
 
 def check_dataset(
-    path: str | os.PathLike[str],
+    path: PathLike,
     split: str | None = None,
     *,
-    backgrounds: str | os.PathLike[str] | None = None,
+    backgrounds: PathLike | None = None,
+    format: str | None = None,
+    images: PathLike | None = None,
     jobs: int | None = None,
     progress: Progress | None = None,
 ) -> Health:
     """Load a dataset as `load_dataset` does, and decode every image. Problems are returned, not logged."""
-    data = read_dataset(path, split, backgrounds=backgrounds)
+    data = read_dataset(path, split, backgrounds=backgrounds, format=format, images=images)
     problems = list(data.problems)
     looks: dict[Sample, tuple[Pixels, str]] = {}
-    results = tracked(map_work(_look, data.samples, jobs), len(data), "Reading images", progress)
+    results = tracked(
+        map_work(_look, list(map(_file, data.samples)), jobs), len(data), "Reading images", progress
+    )
     for sample, result in zip(data.samples, results, strict=True):
         if isinstance(result, ImageError):
-            problems.append(Problem.unreadable(sample.path, result))
+            problems.append(Problem.unreadable(_file(sample), result))
         else:
             looks[sample] = result
     samples = list(looks)
@@ -100,11 +105,15 @@ def check_dataset(
         source=data.source,
         format=data.format,
         total=_counts(samples),
-        splits={name: _counts([one for one in data.members(name) if one in looks]) for name in data.splits},
+        splits={
+            name: _counts([sample for sample in data.members(name) if sample in looks])
+            for name in data.splits
+        },
         classes=classes,
         unannotated=list(data.unannotated_images),
+        proposed=list(data.proposed_images),
         duplicates=[
-            Duplicates([one.path for one in group], len({looks[one][1] for one in group}) == 1)
+            Duplicates([_file(sample) for sample in group], len({looks[sample][1] for sample in group}) == 1)
             for group in groups.values()
             if len(group) > 1
         ],
@@ -113,10 +122,14 @@ def check_dataset(
     )
 
 
-def _look(sample: Sample) -> tuple[Pixels, str] | ImageError:
+def _file(sample: Sample) -> Path:
+    return Path(sample.name)
+
+
+def _look(image: Path) -> tuple[Pixels, str] | ImageError:
     try:
-        pixels, _, _ = read_reduced(sample.path, min(image_size(sample.path)) / _SMALLEST_DECODED)
-        return fingerprint(pixels), content_digest(sample.path)
+        pixels, _, _ = read_reduced(image, min(image_size(image)) / MIN_DECODED_SIDE)
+        return fingerprint(pixels), content_digest(image)
     except ImageError as error:
         return error
 
@@ -163,13 +176,13 @@ def _leaks(data: Dataset, groups: list[list[Sample]]) -> list[Leak]:
     for group in groups:
         within = {name for name in members if not members[name].isdisjoint(group)}
         if names := sorted({name for pair in apart if within.issuperset(pair) for name in pair}):
-            leaks.append(Leak([sample.path for sample in group], names))
+            leaks.append(Leak([_file(sample) for sample in group], names))
     return leaks
 
 
 def _repeated_boxes(samples: list[Sample]) -> list[Problem]:
     return [
-        Problem(sample.path, f"the {label} box ({', '.join(f'{x:g}' for x in box)}) is there {count} times")
+        Problem(_file(sample), f"the {label} box ({', '.join(f'{x:g}' for x in box)}) is there {count} times")
         for sample in samples
         for (label, box), count in Counter(
             zip(sample.labels, map(tuple, sample.boxes.tolist()), strict=True)
@@ -189,5 +202,5 @@ def _misspelt_labels(samples: list[Sample], classes: dict[str, ClassSummary]) ->
             alike = difflib.get_close_matches(label, common, n=1, cutoff=0.85)
         if alike:
             cause = f"the label {label!r} is a class of its own: was {alike[0]!r} meant?"
-            problems += [Problem(sample.path, cause) for sample in samples if label in sample.labels]
+            problems += [Problem(_file(sample), cause) for sample in samples if label in sample.labels]
     return problems

@@ -1,21 +1,20 @@
-"""Which photos of a folder have labels, in which file and state. No image is opened until it is asked for."""
+"""Which photos of a folder have labels, in which file and state. No photo is opened until it is asked for."""
 
-from copy import copy
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from pliant.datasets.dataset import Problem
-from pliant.datasets.formats import read_folder
-from pliant.datasets.matching import Matched, combine
-from pliant.datasets.placing import Placement, make_sample
+from pliant.datasets.discovery import discover
+from pliant.datasets.loading import existing, file_problems
+from pliant.datasets.membership import assign_splits
+from pliant.datasets.placing import Placement, decide_frames, make_sample
 from pliant.datasets.sample import Sample
-from pliant.datasets.survey import survey_folder
 from pliant.io.images import image_header
-from pliant.io.storage import PathLike
+from pliant.io.writing import PathLike
 
 
 class LabelFile(NamedTuple):
-    """Where one photo's labels are. `name` and `image_id` are what that file calls the photo."""
+    """Where a photo's labels are. `name` and `image_id` are what that file calls it; `copies` agree."""
 
     file: Path
     format: str
@@ -23,34 +22,37 @@ class LabelFile(NamedTuple):
     labels: list[str]
     name: str
     image_id: int | str | None
+    copies: list[Path]
+    splits: set[str]
 
 
 class Inventory:
-    """All `images` of a folder, the `labels` of those that have any, and its label files' `problems`."""
+    """All `images` of a folder, the `labels` of those that have any, and its label files' `problems`.
+
+    `damaged` gives, for a photo whose own label file cannot be read, that file.
+    """
 
     def __init__(self, folder: PathLike) -> None:
-        survey = survey_folder(Path(folder).absolute())
-        findings = read_folder(survey)
-        formats = combine([Matched(reading, survey).settle() for reading in findings.readings])
-        self.images = survey.images
-        self.problems = [Problem(error.file, error.cause) for error in findings.damaged]
-        self._records = {image: record for matched in formats for image, record in matched.found.items()}
+        root = existing(folder, "folder")
+        matches = discover(root)
+        survey, self._records = matches.survey, matches.settle()
+        self.images = [
+            image for image in survey.images if image in self._records or image.is_relative_to(root)
+        ]
+        self.problems = assign_splits(dict(self._records), matches) + file_problems(matches, self._records)
+        files = [error.file for error in matches.reading.damaged]
+        self.damaged = {image: file for file in files for image in survey.find(file.stem, file)[0]}
         self.labels = {
             image: LabelFile(
-                record.source,
-                matched.reading.format.split()[0].lower(),
-                record.proposed,
-                [mark.label for mark in record.marks],
-                record.name,
-                record.image_id,
+                *(record.source, record.format, record.proposed, [mark.label for mark in record.marks]),
+                *(record.name, record.image_id, [copy.source for copy in record.copies], record.splits),
             )
-            for matched in formats
-            for image, record in matched.found.items()
+            for image, record in self._records.items()
             if record.source != image
         }
 
     def sample(self, image: Path) -> Sample | None:
         """The boxes of one of `labels` as they were when the inventory was made; None if none can be used."""
-        record = copy(self._records[image])
-        record.faults = []
-        return make_sample(Placement(record, image, *image_header(image)), False)
+        placement = Placement(replace(self._records[image], faults=[]), image, *image_header(image))
+        decide_frames([placement])
+        return make_sample(placement)

@@ -1,113 +1,183 @@
 """Give each record its image, and each image one record."""
 
-import logging
 from collections import defaultdict
-from pathlib import Path
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path, PureWindowsPath
 
-from pliant.datasets.records import Reading, Record
-from pliant.datasets.splits import split_in
-from pliant.datasets.survey import Rank, Survey
+import numpy as np
 
-log = logging.getLogger("pliant")
+from pliant.datasets.files import conflict
+from pliant.datasets.formats import FORMATS, mask_images
+from pliant.datasets.placing import place
+from pliant.datasets.records import Mark, Reading, Record
+from pliant.datasets.sample import DEFAULT_LABEL
+from pliant.datasets.survey import IMAGE_FOLDERS, LABEL_FOLDERS, Rank, Survey
+from pliant.errors import ImageError
+
+MAX_COPY_ERROR = 2.01  # Pixels: converters round, and count from 0 or 1.
 
 
-class Matched:
-    """The records of one format: `found` by image, once settled, and `lost` ones with the cause."""
+class Matches:
+    """The records that `claim` each image, and the `lost` ones with the cause."""
 
     def __init__(self, reading: Reading, survey: Survey) -> None:
-        self.reading = reading
-        self.found: dict[Path, Record] = {}
+        self.reading, self.survey = reading, survey
+        self.claims: dict[Path, list[tuple[Rank, Record]]] = defaultdict(list)
         self.lost: list[tuple[Record, str]] = []
-        claims: dict[Path, list[tuple[Rank, Record]]] = defaultdict(list)
-        for record in reading.records:
-            images, rank = _search(record, survey)
-            if len(images) == 1:
-                claims[images[0]].append((rank, record))
-            elif images:
-                self.lost.append((record, f"skipped: {_wanted(record)} could be {images[0]} or {images[1]}"))
+        results = [(record, *self._search(record)) for record in reading.records]
+        generic = {*IMAGE_FOLDERS, *LABEL_FOLDERS, "data", survey.root.name.lower()}
+        existing = survey.image_folders - generic
+        confirmed = {
+            (record.format, images[0].parts[-2].lower())
+            for record, images, _ in results
+            if images and images[0].parts[-2].lower() == _folder(record)[0]
+        }
+
+        def is_namesake(record: Record, image: Path) -> bool:
+            """Whether the record means another folder: day2/a.jpg is not day1/a.jpg."""
+            (wanted, written), actual = _folder(record), image.parts[-2].lower()
+            if (
+                record.image
+                or wanted in generic
+                or wanted in map(str.lower, image.parts[len(survey.root.parts) :])
+            ):
+                return False
+            if (record.format, wanted) in confirmed or (written and wanted in existing):
+                return True
+            relative = written and not record.name.startswith(("/", "\\")) and ":" not in record.name
+            is_specific = actual not in generic and image.parent != record.source.parent
+            return is_specific and (relative or (record.format, actual) in confirmed)
+
+        for record, images, rank in results:
+            if len(images) > 1:
+                self._lose(record, f"could be {images[0]} or {images[1]}")
+            elif not images or is_namesake(record, images[0]):
+                self._lose(record, "is missing")
             else:
-                self.lost.append((record, f"skipped: the image {_wanted(record)} is missing"))
-        self._claims = claims
+                self.claims[images[0]].append((rank, record))
 
-    def __len__(self) -> int:
-        return len(self._claims)
+    def settle(self) -> dict[Path, Record]:
+        """One record for each image. Raises `DatasetError` where two files disagree."""
+        claimants = [record for claims in self.claims.values() for _, record in claims]
+        by_hand = any(record.marks and not (record.scored or record.proposed) for record in claimants)
+        unused = {record for record in claimants if record.scored and by_hand and not self.reading.named}
+        for record in {record.source.parent: record for record in claimants if record in unused}.values():
+            cause = "not used, nor others like it: it has confidences, so it holds predictions"
+            self.reading.faults.append((record.source, cause))
+        # A missing YOLO file says nothing where other label files are in use.
+        mixed = {
+            image.parent
+            for image, claims in self.claims.items()
+            if any(record.format != "yolo" or record in unused for _, record in claims)
+        }
+        found = {}
+        for image, claims in self.claims.items():
+            if image.parent in mixed:
+                claims = [claim for claim in claims if not (claim[1].implied and claim[1].source == image)]
+            if records := self._nearest(image, [claim for claim in claims if claim[1] not in unused]):
+                found[image] = _choose(image, records)
+        mask_images.join(found, self.reading)
+        return found
 
-    def settle(self) -> "Matched":
-        """Fill `found`, deciding between records that claim the same image."""
-        for image, claims in self._claims.items():
-            claims.sort(key=lambda claim: (claim[0], len(claim[1].marks)), reverse=True)
-            best_rank, best = claims[0]
-            best.splits |= _file_split(best)
-            for rank, other in claims[1:]:
-                same = set(other.marks) <= set(best.marks)
-                if not same and rank < best_rank and (other.sidecar or other.source == best.source):
-                    cause = f"skipped: the image {_wanted(other)} is missing ({image} has its own annotation)"
-                    self.lost.append((other, cause))
-                    continue
-                best.splits |= other.splits | _file_split(other)
-                if other.source == best.source or _labels(best).isdisjoint(_labels(other)):
-                    known = set(best.marks)
-                    best.marks += [mark for mark in other.marks if mark not in known]
-                    best.incomplete |= other.incomplete
-                    best.faults += other.faults
-                elif not same:
-                    best.faults.append(f"{other.source} has other boxes for this image, which are not used")
-            self.found[image] = best
-        return self
+    def _nearest(self, image: Path, claims: list[tuple[Rank, Record]]) -> list[Record]:
+        """A record for each file. Of several that name different images, the better match keeps this one."""
+        kept: dict[Path, tuple[Rank, Record]] = {}
+        for rank, record in sorted(claims, key=lambda claim: claim[0], reverse=True):
+            best_rank, best = kept.setdefault(record.source, (rank, record))
+            by_name = [other for own, other in claims if own[0] > rank[0] and other.format == record.format]
+            if record.sidecar and any(other.sidecar for other in by_name):
+                del kept[record.source]
+            elif best is record:
+                continue
+            elif rank == best_rank and _folder(record) == _folder(best):
+                best.marks += [mark for mark in record.marks if mark not in best.marks]
+                best.splits |= record.splits
+                best.faults += record.faults
+                best.incomplete |= record.incomplete
+                continue
+            elif rank == best_rank:
+                best.marks = []
+                best.drop(f"skipped: {image} could also be {record.name}")
+            self._lose(record, f"is missing ({image} has its own annotation)")
+        return [record for _, record in kept.values()]
 
-
-def combine(formats: list[Matched]) -> list[Matched]:
-    """The formats to use, with no image twice. One that mostly repeats earlier ones only lends its splits."""
-    used: list[Matched] = []
-    taken: dict[Path, Record] = {}
-    for matched in formats:
-        repeated = matched.found.keys() & taken.keys()
-        # A file called test.csv that lists every image is no split.
-        divides = len({frozenset(record.splits) for record in matched.found.values()}) > 1
-        if divides or len(repeated) < len(taken):
-            for image in repeated:
-                taken[image].borrowed_splits |= matched.found[image].splits
-        if 2 * len(repeated) > len(matched.found):
-            log.info(
-                "The labels are there as %s and as %s: reading the former",
-                used[0].reading.format,
-                matched.reading.format,
+    def _search(self, record: Record) -> tuple[list[Path], Rank]:
+        if record.image is not None:
+            return [record.image], (1,)
+        split = min(record.splits, default=None) or file_split(record, self.survey)
+        if record.sidecar:
+            # Renaming files leaves the name inside stale, so the file's own name comes first.
+            stem, leaf = record.source.stem, record.name.replace("\\", "/").rpartition("/")[2]
+            images, rank = self.survey.find(
+                leaf if leaf.rpartition(".")[0] == stem else stem, record.source, split
             )
-            if more := [one for image, one in matched.found.items() if image not in taken and one.marks]:
-                cause = f"not used, though it labels images that the others don't, such as {_wanted(more[0])}"
-                used[0].reading.faults.append((more[0].source, cause))
-            continue
-        for image in repeated:
-            del matched.found[image]
-        taken.update(matched.found)
-        used.append(matched)
-    return used
+            if len(images) == 1:
+                return images, (1, *rank)
+        images, rank = self.survey.find(
+            record.name or record.source.stem, record.source, split, record.subset
+        )
+        return images, (0, *rank)
+
+    def _lose(self, record: Record, cause: str) -> None:
+        self.lost.append((record, f"skipped: the image {record.name or record.source.stem} {cause}"))
 
 
-def _search(record: Record, survey: Survey) -> tuple[list[Path], Rank]:
-    if record.image is not None:
-        return [record.image], (2,)
-    split = next(iter(record.splits | _file_split(record)), None)
-    if record.sidecar:
-        # Renaming files leaves the name inside stale, so the file's own name comes first.
-        stem, leaf = record.source.stem, record.name.replace("\\", "/").rpartition("/")[2]
-        agrees = leaf.rpartition(".")[0] == stem
-        images, rank = survey.find(leaf if agrees else stem, record.source, split)
-        if len(images) == 1:
-            return images, (1, *rank)
-    images, rank = survey.find(record.name or record.source.stem, record.source, split)
-    return images, (0, *rank)
+def file_split(record: Record, survey: Survey) -> str | None:
+    """The split in the name of a file for many images."""
+    return None if record.sidecar else survey.split_named(record.source.stem)
 
 
-def _file_split(record: Record) -> set[str]:
-    """The split in the name of a file for many images, unless the record states its own."""
-    name = None if record.sidecar or record.splits else split_in(record.source.stem)
-    return {name} if name else set()
+def _folder(record: Record) -> tuple[str, bool]:
+    """The name of the folder that a record expects its image in, and whether it says so itself."""
+    has_folders = not record.sidecar and ("/" in record.name or "\\" in record.name)
+    written = PureWindowsPath(record.name).parent.name.strip(".") if has_folders else ""
+    return (written or record.source.parts[-2]).lower(), bool(written)
 
 
-def _wanted(record: Record) -> str:
-    return record.name or record.source.stem
+def _choose(image: Path, records: list[Record]) -> Record:
+    """A person's labels before proposals; of copies that agree, the one that holds the most."""
+    records.sort(
+        key=lambda record: (
+            record.implied,
+            record.proposed,
+            record.incomplete,
+            not any(mark.outline or mark.points for mark in record.marks),
+            list(FORMATS).index(record.format),
+        )
+    )
+    best = records[0]
+    best.copies = [other for other in records[1:] if not (other.implied or other.proposed)]
+    for other in best.copies:
+        if not _agree(image, best, other):
+            raise conflict(best.source, other.source, f"the objects in {image.name}")
+    return best
 
 
-def _labels(record: Record) -> set[str]:
-    return {mark.label for mark in record.marks}
+def _agree(image: Path, first: Record, second: Record) -> bool:
+    def covers(marks: list[Mark], others: list[Mark]) -> bool:
+        boxes, labels = (
+            np.reshape([mark.box for mark in marks], (-1, 4)),
+            np.array([m.label for m in marks], str),
+        )
+        # Some formats have no names for the classes.
+        unnamed = (np.char.isdigit(labels) | (labels == DEFAULT_LABEL)) & (first.format != second.format)
+        for box, label, ignore, *_ in others:
+            alike = (
+                unnamed
+                | (labels == label)
+                | ((label.isdigit() or label == DEFAULT_LABEL) and first.format != second.format)
+            )
+            if not ignore and not (alike & (np.abs(boxes - box).max(axis=1) <= MAX_COPY_ERROR)).any():
+                return False
+        return True
+
+    def same(a: list[Mark], b: list[Mark]) -> bool:
+        return (first.incomplete or covers(a, b)) and (second.incomplete or covers(b, a))
+
+    if "fractions" not in (first.frame, second.frame) and same(first.marks, second.marks):
+        return True
+    with suppress(ImageError):  # The image is named when it is loaded.
+        a, b = (place(replace(record, faults=[]), image) for record in (first, second))
+        return same(a, b)
+    return True

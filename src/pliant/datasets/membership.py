@@ -5,33 +5,58 @@ from pathlib import Path
 
 from pliant.datasets.dataset import Problem
 from pliant.datasets.files import read_lines
+from pliant.datasets.matching import Matches, file_split
 from pliant.datasets.records import Record
-from pliant.datasets.splits import is_split_word, split_in, standard_name
+from pliant.datasets.splits import REST, is_split_word, split_in, standard_name
 from pliant.datasets.survey import Survey
 
-REST = "other"
 
-
-def assign_splits(records: dict[Path, Record], survey: Survey, *, folder: bool) -> list[Problem]:
-    """Set each record's splits from lists, the annotation, its folder, the image's folder or another format.
+def assign_splits(records: dict[Path, Record], matches: Matches) -> list[Problem]:
+    """Set each record's splits from lists, the annotation, its folder, the image's folder or a copy.
 
     The first of these to speak wins. Once there are splits, images in none of them form the split "other".
+    Images that a YAML does not name are removed.
     """
-    listed, problems = _read_lists(records, survey) if folder else ({}, [])
-    stated = bool(listed) or any(record.splits for record in records.values())
+    survey, reading = matches.survey, matches.reading
+    unsure: dict[tuple[Path, str], list[Path]] = defaultdict(list)
+    for image in [image for image in records if reading.whole_lists and image not in reading.listed]:
+        if config := next(filter(None, map(reading.whole_lists.get, image.parents)), None):
+            unsure[config, "left out, since it does not name them"].append(image)
+            del records[image]
+    listed, problems = ({}, []) if reading.named or reading.listed else _read_lists(records, survey)
+    listed |= reading.listed
+    closed = {
+        standard_name(name) for names in listed.values() for name in names
+    }  # A list is the whole split.
+    dividing = {record.source for record in records.values() if record.splits}
+
+    def stated(record: Record) -> set[str]:
+        return record.splits or set(filter(None, [file_split(record, survey)]))
+
+    borrowed = {image: set().union(*map(stated, record.copies)) for image, record in records.items()}
+    lends = len(set(map(frozenset, borrowed.values()))) > 1  # A test.csv of every image is no split.
+    explicit = bool(listed)
     for image, record in records.items():
-        by_folder = survey.split_of(record.source) or survey.split_of(image)
-        record.splits = (
-            listed.get(image) or record.splits or ({by_folder} if by_folder else record.borrowed_splits)
-        )
+        if record.source in dividing and image not in listed and not any(map(split_in, stated(record))):
+            where = f"the unknown split {min(record.splits)!r}" if record.splits else "no split"
+            unsure[record.source, f"in {where}, so not trained on"].append(image)
+        own = stated(record).union(*(stated(copy) for copy in record.copies if copy.format == record.format))
+        explicit |= bool(own)
+        folder = survey.split_of(record.source) or survey.split_of(image)
+        by_folder = {folder} if folder and standard_name(folder) not in closed else set()
+        record.splits = listed.get(image) or own or by_folder or (borrowed[image] if lends else set())
     names = {standard_name(name) for record in records.values() for name in record.splits}
     unassigned = [record for record in records.values() if not record.splits]
-    if unassigned and names == {"train"} and not stated:  # Beside bus/ and car/, train/ is a class.
+    if unassigned and names == {"train"} and not (explicit or lends):  # Beside bus/, train/ is a class.
         for record in records.values():
             record.splits = set()
     elif names:
         for record in unassigned:
             record.splits = {REST}
+    for (file, cause), images in unsure.items():
+        if "train" in names or file in reading.whole_lists.values():
+            more = f" and {len(images) - 3} more" if len(images) > 3 else ""
+            problems.append(Problem(file, f"{', '.join(image.name for image in images[:3])}{more}: {cause}"))
     return problems
 
 
@@ -42,27 +67,25 @@ def _read_lists(records: dict[Path, Record], survey: Survey) -> tuple[dict[Path,
         by_stem[record.source.stem if record.sidecar else image.stem].append(image)
     listed: dict[Path, set[str]] = defaultdict(set)
     problems = []
-    for file, split in _list_files(survey, {record.source for record in records.values()}).items():
-        known, unknown = [], []
+    for file, split in _list_files(
+        survey, {record.source for record in records.values() if not record.implied}
+    ).items():
+        found = {}
         for line in read_lines(file):
             name, _, last = line.rpartition(" ")
             name = name.strip() if name and last in ("1", "0", "-1") and line not in by_stem else line
             images = by_stem.get(name.removesuffix(".xml"), [])
-            if len(images) != 1:
-                images = survey.find(name, file, split)[0]
-            if images:
-                known += images
-            else:
-                unknown.append(name)
-        for image in known:
-            listed[image].add(split)
-        if known:
+            found[name] = images if len(images) == 1 else survey.find(name, file, split)[0]
+            for image in found[name]:
+                listed[image].add(split)
+        if any(found.values()):
+            missing = (name for name, images in found.items() if not images)
             problems += [
-                Problem(file, f"{name} is listed, but missing", frozenset([split])) for name in unknown
+                Problem(file, f"{name} is listed, but missing", frozenset([split])) for name in missing
             ]
         elif is_split_word(file.stem):
             problems.append(Problem(file, "lists none of the images, so it makes no split"))
-    return listed, problems
+    return dict(listed), problems
 
 
 def _list_files(survey: Survey, annotations: set[Path]) -> dict[Path, str]:
@@ -72,15 +95,12 @@ def _list_files(survey: Survey, annotations: set[Path]) -> dict[Path, str]:
     lists = {}
     for file in files:
         folders = [part.lower() for part in file.parts[-3:-1]]
-        official = folders == ["imagesets", "main"] or folders[-1] == "imagesets"
-        split = split_in(file.stem)
-        if "imagesets" in folders and not official:  # Layout and Segmentation are other tasks.
-            continue
         label, _, last = file.stem.rpartition("_")
-        if official and label and is_split_word(last):
-            # bicycle_test.txt and train_val.txt are for one class; the plain lists say the same.
-            if not file.with_stem(last).exists():
+        if folders == ["imagesets", "main"] or folders[-1] == "imagesets":
+            if not (label and is_split_word(last)):
+                lists[file] = file.stem
+            elif not file.with_stem(last).exists():  # bicycle_test.txt says the same as test.txt.
                 lists[file] = last
-        elif split or official:
-            lists[file] = split if split and not is_split_word(file.stem) else file.stem
+        elif "imagesets" not in folders and (split := survey.split_named(file.stem)):
+            lists[file] = file.stem if is_split_word(file.stem) else split
     return lists

@@ -1,18 +1,23 @@
-"""Put the boxes of a record into the upright image, and make the sample."""
+"""Put the objects of a record into the upright image, and make the sample."""
 
 import math
-from collections.abc import Collection
+from collections import defaultdict
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from pliant.datasets.records import Corners, Record
+from pliant.datasets.landmarks import point_array
+from pliant.datasets.masks import lazy_masks
+from pliant.datasets.records import Mark, Record
 from pliant.datasets.sample import DEFAULT_LABEL, Sample
-from pliant.io.images import upright_boxes
+from pliant.io.images import image_header, upright_boxes
+from pliant.numerics.arrays import Array
 
 Size = tuple[float, float]
-_SLACK = 2  # Pixels by which tools round sizes and overshoot edges.
+SLACK = 2  # Pixels by which tools round sizes and overshoot edges.
+MIN_UNCLIPPED = 0.75  # A box that keeps less of its area is named.
 
 
 @dataclass
@@ -23,6 +28,8 @@ class Placement:
     image: Path
     size: tuple[int, int]
     orientation: int
+    on_stored_pixels: bool = False
+    size_is_misstated: bool = False
 
     @property
     def stored_size(self) -> tuple[int, int]:
@@ -30,103 +37,115 @@ class Placement:
 
     @property
     def other_size(self) -> Size | None:
-        """The size that the annotation states, if it is not the image's."""
+        """The stated size, if it is the image's neither before nor after EXIF rotation."""
         stated = self.record.size
         if stated is None or self.record.frame == "fractions":
             return None
-        return None if max(abs(stated[0] - self.size[0]), abs(stated[1] - self.size[1])) <= _SLACK else stated
+        errors = (max(abs(stated[0] - x), abs(stated[1] - y)) for x, y in (self.size, self.stored_size))
+        return stated if min(errors) > SLACK else None
 
     def fits(self, size: Size) -> bool:
-        return all(box[2] <= size[0] + _SLACK and box[3] <= size[1] + _SLACK for box, *_ in self.record.marks)
+        return all(box[2] <= size[0] + SLACK and box[3] <= size[1] + SLACK for box, *_ in self.record.marks)
 
 
 def share_ignored_regions(records: Collection[Record]) -> None:
     """Among labelled boxes, an ignored box without a label is ignored for every class."""
     classes = sorted({mark.label for record in records for mark in record.marks if not mark.ignore})
-    if not classes or DEFAULT_LABEL in classes:
-        return
-    for record in records:
-        record.marks = [
-            copy
-            for mark in record.marks
-            for copy in (
-                [mark._replace(label=one) for one in classes] if mark.label == DEFAULT_LABEL else [mark]
-            )
-        ]
+    for record in records if classes and DEFAULT_LABEL not in classes else ():
+        shared = [mark for mark in record.marks if mark.label == DEFAULT_LABEL]
+        record.marks = [mark for mark in record.marks if mark.label != DEFAULT_LABEL]
+        record.marks += [mark._replace(label=label) for mark in shared for label in classes]
 
 
-def sizes_are_misstated(placements: list[Placement]) -> bool:
-    """Whether, where stated sizes differ from the images, the boxes side with the images."""
-    fits = {(one.fits(one.size), one.fits(one.other_size)) for one in placements if one.other_size}
-    return (True, False) in fits and (False, True) not in fits
+def decide_frames(placements: Sequence[Placement]) -> None:
+    """Decide, once for each file, whether its tool showed turned photos upright, and if its sizes hold."""
+    fits = {(at.fits(at.size), at.fits(at.other_size)) for at in placements if at.other_size}
+    turned = defaultdict(list)
+    for at in placements:
+        at.size_is_misstated = (True, False) in fits and (False, True) not in fits
+        if at.orientation != 1 and at.record.frame != "fractions" and not at.other_size:
+            turned[at.record.source].append(at)
+    for file in turned.values():
+        # Boxes that fit one way only tell which way the labeller saw the photos.
+        votes = {at.fits(at.stored_size) for at in file if at.fits(at.stored_size) != at.fits(at.size)}
+        for at in file:
+            frame, stated = at.record.frame, at.record.size if at.size != at.stored_size else None
+            if stated == at.size:
+                continue
+            if len(votes) == 1:
+                at.on_stored_pixels = True in votes
+            elif at.fits(at.stored_size) != at.fits(at.size):
+                at.on_stored_pixels = at.fits(at.stored_size)
+            else:
+                at.on_stored_pixels = frame == "stored" or (frame is None and stated is not None)
 
 
-def make_sample(placement: Placement, misstated: bool) -> Sample | None:
+def place(record: Record, image: Path) -> list[Mark]:
+    """The marks of one record, with their boxes in the upright image."""
+    placement = Placement(record, image, *image_header(image))
+    decide_frames([placement])
+    return _placed(placement)[0]
+
+
+def make_sample(at: Placement, point_names: Sequence[str] = (), has_masks: bool = False) -> Sample | None:
     """The sample, or None if it cannot be trusted. Drops and repairs join the record's faults."""
-    record = placement.record
-    boxes = _in_upright_pixels(placement, misstated)
-    if boxes is None:
+    marks, transform = _placed(at)
+    if at.record.incomplete and not marks:
+        at.record.faults.append("no box is left, so the image is left out rather than taken for background")
         return None
-    width, height = placement.size
-    rows = []
-    for (x1, y1, x2, y2), mark in zip(boxes, record.marks, strict=True):
+    boxes, labels, ignore, crowd, truncated, poses, outlines, points = (
+        zip(*marks, strict=True) if marks else [()] * 8
+    )
+    return Sample(
+        *(at.image, boxes, labels, ignore, crowd, truncated, poses, at.record.image_id),
+        masks=lazy_masks(outlines, transform, at.size) if has_masks else None,
+        points=point_array(points, point_names, transform) if point_names else None,
+    )
+
+
+def _placed(at: Placement) -> tuple[list[Mark], Array]:
+    record, (width, height), marks = at.record, at.size, []
+    transform = _transform(at) if record.marks else np.eye(3, 2)
+    if transform is None:
+        return [], np.eye(3, 2)
+    moved = np.reshape([mark.box for mark in record.marks], (-1, 2)) @ transform[:2] + transform[2]
+    for (x1, y1, x2, y2), mark in zip(moved.reshape(-1, 4).tolist(), record.marks, strict=True):
         left, right, top, bottom = min(x1, x2), max(x1, x2), min(y1, y2), max(y1, y2)
         box = max(left, 0), max(top, 0), min(right, width), min(bottom, height)
+        name = f"the {mark.label} box ({x1:g}, {y1:g}, {x2:g}, {y2:g})"
         if box[2] - box[0] < 1 or box[3] - box[1] < 1:
             empty = right - left < 1 or bottom - top < 1
-            cause = "is empty" if empty else f"lies outside the {width}×{height} image"
-            record.drop(f"{_named(mark.label, (x1, y1, x2, y2))} {cause}: skipped")
-            continue
-        if x2 < x1 or y2 < y1:
-            record.faults.append(
-                f"{_named(mark.label, (x1, y1, x2, y2))} has its corners swapped: put in order"
+            record.drop(
+                f"{name} {'is empty' if empty else f'lies outside the {width}×{height} image'}: skipped"
             )
-        rows.append((box, *mark[1:]))
-    if record.incomplete and not rows:
-        record.faults.append("no box is left, so the image is left out rather than taken for background")
-        return None
-    kept, labels, ignore, crowd, truncated, poses = zip(*rows, strict=True) if rows else [()] * 6
-    return Sample(placement.image, kept, labels, ignore, crowd, truncated, poses, record.image_id)
+            continue
+        if mark.box[2] < mark.box[0] or mark.box[3] < mark.box[1]:
+            record.faults.append(f"{name} has its corners swapped: put in order")
+        kept = (box[2] - box[0]) * (box[3] - box[1]) / ((right - left) * (bottom - top))
+        if kept < MIN_UNCLIPPED and max(-left, -top, right - width, bottom - height) > SLACK:
+            record.faults.append(f"{name} is clipped to {kept:.0%} of its area by the {width}×{height} image")
+        marks.append(mark._replace(box=box))
+    return marks, transform
 
 
-def _in_upright_pixels(placement: Placement, misstated: bool) -> list[Corners] | None:
-    record, (width, height), stated = placement.record, placement.size, placement.other_size
-    boxes = [mark.box for mark in record.marks]
-    if not boxes:
-        return boxes
+def _transform(at: Placement) -> Array | None:
+    """The (3, 2) matrix that takes the record's x, y, 1 to pixels of the upright image."""
+    record, (width, height), stated = at.record, at.size, at.other_size
     if record.frame == "fractions":
-        return _scaled(boxes, width, height)
-    if placement.orientation != 1:
-        stored = placement.stored_size
-        # A stated size tells which of the two the labeller saw, unless they are the same.
-        seen_stored = (
-            record.size == stored if record.size and stored != placement.size else record.frame == "stored"
-        )
-        if seen_stored and (placement.fits(stored) or not placement.fits(placement.size)):
-            if record.frame != "stored":
-                record.faults.append(
-                    "it is for the image before EXIF rotation: the boxes are turned to match"
-                )
-            turned = upright_boxes(np.array(boxes), placement.size, placement.orientation)
-            return [tuple(box) for box in turned.tolist()]
-        if seen_stored:
-            return boxes
+        return np.eye(3, 2) * at.size
+    if at.on_stored_pixels:
+        if record.frame != "stored":
+            record.faults.append("it is for the image before EXIF rotation: the boxes are turned to match")
+        corners = upright_boxes(np.tile(np.eye(3, 2), 2), at.size, at.orientation)[:, :2]
+        return np.vstack([corners[:2] - corners[2], corners[2]])
     if stated is None:
-        return boxes
+        return np.eye(3, 2)
     mismatch = f"it is for an image of {stated[0]:g}×{stated[1]:g}, but the image is {width}×{height}"
-    if placement.fits(placement.size) and (misstated or not placement.fits(stated)):
+    if at.fits(at.size) and (at.size_is_misstated or not at.fits(stated)):
         record.faults.append(f"{mismatch}: the boxes fit the image, and are kept")
-        return boxes
+        return np.eye(3, 2)
     if math.isclose(stated[0] / stated[1], width / height, rel_tol=0.02):
         record.faults.append(f"{mismatch}: the boxes are scaled to match")
-        return _scaled(boxes, width / stated[0], height / stated[1])
-    record.faults.append(f"{mismatch}: skipped, as it may have been cropped or turned since")
+        return np.eye(3, 2) * (width / stated[0], height / stated[1])
+    record.drop(f"{mismatch}: skipped, as it may have been cropped or turned since")
     return None
-
-
-def _scaled(boxes: list[Corners], x: float, y: float) -> list[Corners]:
-    return [(x1 * x, y1 * y, x2 * x, y2 * y) for x1, y1, x2, y2 in boxes]
-
-
-def _named(label: str, box: Corners) -> str:
-    return f"the {label} box ({', '.join(f'{value:g}' for value in box)})"

@@ -8,15 +8,22 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
+from pliant.datasets.files import BadFile
 from pliant.datasets.sample import DEFAULT_LABEL
 
 Corners = tuple[float, float, float, float]
+Points = dict[str, tuple[float, float]]
 # What reading an entry of the wrong shape or type raises.
 MALFORMED = (ValueError, TypeError, LookupError, AttributeError, OverflowError)
+FLAGS = {
+    **dict.fromkeys(("ignore", "ignored", "difficult"), "ignore"),
+    **dict.fromkeys(("iscrowd", "crowd", "isgroupof"), "crowd"),
+    **dict.fromkeys(("truncated", "istruncated"), "truncated"),
+}
 
 
 class Mark(NamedTuple):
-    """One labelled object."""
+    """One labelled object. `outline` holds the pieces of its mask, as `masks.draw` takes them."""
 
     box: Corners
     label: str
@@ -24,6 +31,8 @@ class Mark(NamedTuple):
     crowd: bool
     truncated: bool
     pose: str
+    outline: tuple[Any, ...]
+    points: Points
 
 
 @dataclass(eq=False)
@@ -31,37 +40,54 @@ class Record:
     """The annotation of one image.
 
     `name` is what the file calls the image. A `sidecar` is a file for one image, which is matched by its own
-    name first. `frame` says what the numbers measure: pixels of the upright image, pixels as stored (before
-    EXIF orientation), or fractions of the upright image. `size` is the (width, height) that the file states.
+    name first. `frame` says what the numbers measure, where the tool is known: pixels of the upright image,
+    pixels as stored (before EXIF orientation), or fractions of the upright image. `size` is the
+    (width, height) that the file states, and `subset` the folder that the tool exports the image to.
     """
 
     source: Path
     name: str
     sidecar: bool = False
-    frame: Literal["upright", "stored", "fractions"] = "upright"
+    frame: Literal["upright", "stored", "fractions"] | None = None
     size: tuple[float, float] | None = None
+    subset: str = ""
+    format: str = ""
     image_id: int | str | None = None
     category_ids: dict[str, int] | None = None  # Those of its file.
     image: Path | None = None
     splits: set[str] = field(default_factory=set)
-    borrowed_splits: set[str] = field(default_factory=set)  # From a copy in another format.
     marks: list[Mark] = field(default_factory=list)
     faults: list[str] = field(default_factory=list)
+    copies: list["Record"] = field(default_factory=list)  # The same labels in other files.
     proposed: bool = False
+    scored: bool = False  # Every box has a confidence, as in a trainer's predictions.
+    implied: bool = False  # Background only for lack of a label file.
     incomplete: bool = False  # An object was dropped, so having no boxes does not make it background.
+    groups: dict[tuple[str, object], int] = field(default_factory=dict)  # Places in `marks`.
 
     def add(
         self,
         box: Corners,
         label: object,
+        attributes: Iterable[tuple[str, object]] = (),
         *,
-        ignore: bool = False,
-        crowd: bool = False,
-        truncated: bool = False,
         pose: str = "",
+        outline: Sequence[Any] = (),
+        points: Points | None = None,
+        group: object = None,
     ) -> None:
-        name = "" if label is None else clean_label(label)
-        self.marks.append(Mark(box, name or DEFAULT_LABEL, ignore or crowd, crowd, truncated, pose))
+        """Add an object, with the `FLAGS` among its `attributes`. Outlines of one label and `group` join."""
+        name = ("" if label is None else clean_label(label)) or DEFAULT_LABEL
+        place = len(self.marks) if group is None else self.groups.setdefault((name, group), len(self.marks))
+        if place < len(self.marks) and (outline or self.marks[place].outline):
+            first = self.marks[place]
+            self.marks[place] = first._replace(
+                box=from_points(first.box + box), outline=(*first.outline, *outline)
+            )
+            return
+        flags = {FLAGS.get(key.lower().replace("_", "")) for key, value in attributes if flag(value)}
+        states = bool(flags & {"ignore", "crowd"}), "crowd" in flags, "truncated" in flags
+        self.marks.append(Mark(box, name, *states, pose, tuple(outline), points or {}))
 
     def drop(self, cause: str) -> None:
         self.faults.append(cause)
@@ -78,12 +104,19 @@ class Record:
 
 @dataclass
 class Reading:
-    """All that the files of one format hold."""
+    """All that the label files of a folder hold, or the one file that the user `named`."""
 
-    format: str
+    named: bool = False
     records: list[Record] = field(default_factory=list)
     faults: list[tuple[Path, str]] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)  # Logged only if this format is the one that is used.
+    notes: list[tuple[Path, str]] = field(default_factory=list)
+    damaged: list[BadFile] = field(default_factory=list)
+    passed_over: list[BadFile] = field(default_factory=list)
+    listed: dict[Path, set[str]] = field(default_factory=dict)  # The splits of the images that YAMLs name.
+    whole_lists: dict[Path, Path] = field(default_factory=dict)  # By folder: YAMLs that name all they mean.
+    mask_files: dict[Path, list[Path]] = field(default_factory=dict)  # By image.
+    point_names: dict[str, None] = field(default_factory=dict)  # In the order that the files declare.
+    flip_indices: list[int] = field(default_factory=list)
 
 
 def clean_label(label: object) -> str:
@@ -110,6 +143,10 @@ def number(value: Any) -> float:
 
 def flag(value: object) -> bool:
     return str(value).strip().lower() in ("1", "1.0", "true", "yes", "y", "x")
+
+
+def has_keys(value: Any, *keys: str) -> bool:
+    return isinstance(value, dict) and all(key in value for key in keys)
 
 
 def stated_size(width: object, height: object) -> tuple[float, float] | None:
@@ -147,10 +184,11 @@ def from_ellipse(values: Iterable[Any], angle: float = 0) -> Corners:
     return from_centre((x, y, 2 * math.hypot(rx * cos, ry * sin), 2 * math.hypot(rx * sin, ry * cos)))
 
 
-def from_points(xs: Sequence[Any], ys: Sequence[Any]) -> Corners:
-    if not xs or len(xs) != len(ys):
+def from_points(values: Sequence[Any]) -> Corners:
+    """The box around x, y, x, y, ..."""
+    if not values or len(values) % 2:
         raise ValueError("its points are not pairs of x and y")
-    xs, ys = [number(x) for x in xs], [number(y) for y in ys]
+    xs, ys = list(map(number, values[::2])), list(map(number, values[1::2]))
     return min(xs), min(ys), max(xs), max(ys)
 
 

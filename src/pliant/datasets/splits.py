@@ -1,4 +1,4 @@
-"""Names of splits: their synonyms, and finding them in the names of files and folders."""
+"""Names of splits, and their synonyms."""
 
 import re
 from collections.abc import Sequence
@@ -12,6 +12,28 @@ _STANDARD = {
     **dict.fromkeys(("test", "testing", "testset", "holdout"), "test"),
     "trainval": "trainval",
 }
+REST = "other"
+# Words that say what a file or folder holds, and nothing about which part of the data it is.
+_FILLER = re.compile(
+    r"(label|annotation|annot|anno|image|img|photo|instance|keypoint|mask|set|dataset|split|list|file)s?"
+    r"|b?box(es)?|data|coco|voc|yolo|xml|json|csv|gt|v"
+)
+
+
+@lru_cache(maxsize=4096)
+def parse_name(name: str) -> tuple[str | None, tuple[str, ...]]:
+    """The standard split that a name speaks of, and its other words: `fish_train2` is train and fish."""
+    words = [word.lower() for word in re.findall(r"[A-Z]?[^\W\d_A-Z]+|[A-Z]+(?![a-z])", name)]
+    found = {_STANDARD[word] for word in words if word in _STANDARD}
+    rest = tuple(word for word in words if word not in _STANDARD and not _FILLER.fullmatch(word))
+    joined = "+".join(sorted(found))
+    return joined if len(found) == 1 else {"test+val": "test", "train+val": "trainval"}.get(joined), rest
+
+
+def split_in(name: str) -> str | None:
+    """The split of a name such as `train_labels` or `val2017`, but not `test_tubes`."""
+    split, rest = parse_name(name)
+    return None if rest else split
 
 
 def standard_name(name: str) -> str:
@@ -19,41 +41,15 @@ def standard_name(name: str) -> str:
     return split_in(name) or name.strip().lower()
 
 
-@lru_cache(maxsize=1024)
-def split_in(name: str) -> str | None:
-    """The standard split that a name such as `train_labels`, `val2017` or `myTestSet` speaks of."""
-    words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)
-    found = {_STANDARD.get(word.lower()) for word in words} - {None}
-    if "test" in found and "train" not in found:
-        return "test"
-    if found == {"train", "val"}:
-        return "trainval"
-    return found.pop() if len(found) == 1 else None
-
-
 def is_split_word(name: str) -> bool:
     """Whether a name is a split and nothing else, such as `valid` or `train2017`."""
     return name.rstrip("0123456789").lower() in _STANDARD
 
 
-def is_test_split(name: str) -> bool:
-    return standard_name(name) == "test"
-
-
-def folder_split(folders: Sequence[str]) -> str | None:
-    """The split of the innermost folder that names one. `valid` and `train2017` keep their spelling."""
-    named = [name for name in folders if split_in(name)]
-    if not named:
-        return None
-    # In test/train/ the inner folder is a class.
-    name = named[0] if split_in(named[-1]) == "train" and is_split_word(named[0]) else named[-1]
-    return name if is_split_word(name) else split_in(name)
-
-
 def training_splits(names: Sequence[str]) -> list[str]:
     """The train split, or else all that are not test."""
     return [name for name in names if standard_name(name) == "train"] or [
-        name for name in names if not is_test_split(name)
+        name for name in names if standard_name(name) != "test"
     ]
 
 

@@ -1,162 +1,149 @@
 """The files of a folder, and finding the image that an annotation means."""
 
 import os
+import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from functools import cache
 from itertools import islice
 from pathlib import Path
 from urllib.parse import unquote
 
-from pliant.datasets.splits import folder_split, is_split_word, standard_name
+from pliant.datasets.splits import is_split_word, parse_name, standard_name
 from pliant.io.images import is_image_name, walk_files
 
 IMAGE_FOLDERS = ("images", "jpegimages", "img", "imgs", "image", "photos")
-_LABEL_FOLDERS = ("labels", "annotations")
-_MASK_FOLDERS = ("segmentationclass", "segmentationobject")
-_ANNOTATION_SUFFIXES = (".xml", ".json", ".csv", ".txt", ".yaml")
-_MOST_FOLDERS_NEARBY = 3000
+LABEL_FOLDERS = ("labels", "annotations")
+MAX_FOLDERS_NEARBY = 3000
+# VOC's masks, and what a YOLO trainer leaves behind.
+_NOT_DATA = re.compile(r"/(segmentation(class|object)$|runs/(detect|segment|pose|obb|train|val)(/|$))")
+_UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}(-|__)")  # Label Studio's.
 
+Walk = Iterable[tuple[Path, list[str]]]
 Rank = tuple[int, ...]
 
 
 class Survey:
-    """The images of a walk through `root`, and its other files by lower-case suffix."""
+    """The images of a walk through `root`, or those of the folder `images`, and its other files by suffix."""
 
-    def __init__(self, root: Path, walk: Iterable[tuple[Path, list[str]]]) -> None:
-        self.root = root
+    def __init__(self, root: Path, walk: Walk, images: Path | None = None) -> None:
+        self.root, self.image_root = root, images
         self.images: list[Path] = []
         self.files: dict[str, list[Path]] = defaultdict(list)
-        self._by_stem: dict[str, list[Path]] = defaultdict(list)
-        self._by_folder: dict[tuple[str, str], list[Path]] = defaultdict(list)
-        self._splits: dict[tuple[str, ...], str | None] = {}
-        self._image_splits: set[str | None] = set()
-        for folder, names in walk:
-            folder_name = folder.name.lower()
-            if folder_name in _MASK_FOLDERS:
-                continue
+        self.folder_split = cache(self._folder_split)
+        self._by_stem: dict[str | tuple[str, str], list[Path]] = defaultdict(list)
+        entries = [
+            (folder, names)
+            for folder, names in walk
+            if not _NOT_DATA.search(folder.as_posix().removeprefix(root.as_posix()).lower())
+        ]
+        for folder, names in entries:
             for name in names:
-                path = folder / name
-                if is_image_name(name):
-                    stem = _stem(name)
-                    self.images.append(path)
-                    self._by_stem[stem].append(path)
-                    self._by_folder[folder_name, stem].append(path)
-                    self._image_splits.add(self._standard_split(path))
-                else:
-                    self.files[name[name.rfind(".") :].lower()].append(path)
+                if not is_image_name(name):
+                    self.files[name[name.rfind(".") :].lower()].append(folder / name)
+        for folder, names in walk_files(images) if images else entries:
+            for name in filter(is_image_name, names):
+                self.images.append(folder / name)
+                self._by_stem[stem_key(name)].append(self.images[-1])
+                self._by_stem[folder.name.lower(), stem_key(name)].append(self.images[-1])
+        self._families = defaultdict(set)
+        stems = [file.stem for files in self.files.values() for file in files]
+        for split, rest in map(parse_name, {*stems, *(folder.name for folder, _ in entries)}):
+            self._families[rest].add(split)
+        self.image_folders = {image.parts[-2].lower() for image in self.images}
+        self._image_splits = set(map(self._standard_split, self.images))
+
+    def remove(self, images: set[Path]) -> None:
+        for own in (self.images, *self._by_stem.values()) if images else ():
+            own[:] = [image for image in own if image not in images]
+
+    def split_named(self, name: str) -> str | None:
+        """The split of a file's or folder's name. `fish_test` is one only if there is a `fish_train`."""
+        split, rest = parse_name(name)
+        return split if not rest or len(self._families[rest] - {None}) > 1 else None
 
     def split_of(self, file: Path) -> str | None:
-        """The split that the folders between the root and `file` speak of."""
-        folders = file.parts[:-1]
-        if folders not in self._splits:
-            inside = folders[: len(self.root.parts)] == self.root.parts
-            self._splits[folders] = folder_split(folders[len(self.root.parts) :]) if inside else None
-        return self._splits[folders]
+        """The split that the folders between the root and `file` name."""
+        return self.folder_split(file.parts[:-1])
 
-    def find(self, name: str, source: Path, split: str | None = None) -> tuple[list[Path], Rank]:
-        """The images that `name` most likely means when written in `source`, and how well they match.
+    def find(
+        self, name: str, source: Path, split: str | None = None, subset: str = ""
+    ) -> tuple[list[Path], Rank]:
+        """The images that `name` can mean when written in `source`, and how well they match.
 
         Names come with other machines' folders, backslashes, another letter case, and the wrong suffix or
         none. More than one result means a tie. `split` is the split that the annotation belongs to.
         """
         *folders, leaf = name.strip().replace("\\", "/").split("/")
         if folders:
-            exact = Path(os.path.normpath(source.parent.joinpath("/".join((*folders, leaf)))))
+            exact = os.path.normpath((self.image_root or source.parent) / "/".join((*folders, leaf)))
             if os.path.isfile(exact):  # noqa: PTH113 (Path.is_file raises on very long names)
-                return [exact], (1,)
-        stem = _stem(leaf)
-        if stem not in self._by_stem:
-            stem = _stem(leaf := unquote(leaf))
-        candidates = self._by_stem.get(stem, [])
+                return [Path(exact)], (1,)
+        if stem_key(leaf) not in self._by_stem:
+            leaf = (
+                unquote(leaf)
+                if stem_key(unquote(leaf)) in self._by_stem
+                else _UPLOAD_PREFIX.sub("", unquote(leaf))
+            )
+        candidates = self._by_stem.get(stem_key(leaf), [])
         if len(candidates) > 8:  # Every clip has a frame 1.
-            narrowed = self._by_folder.get(((folders or source.parts[:-1])[-1].lower(), stem))
-            candidates = narrowed or candidates
+            places = map(str.lower, (*folders[-1:], subset, source.parent.name))
+            candidates = next(
+                filter(None, (self._by_stem.get((at, stem_key(leaf))) for at in places)), candidates
+            )
         split = standard_name(split) if split else self._standard_split(source)
         if split and split in self._image_splits and not folders:
             # With train/1.jpg missing, test/1.jpg is no substitute.
-            candidates = [one for one in candidates if self._standard_split(one) in (split, None)]
-        ranks = [self._rank(one, folders, leaf, source, split) for one in candidates]
+            candidates = [image for image in candidates if self._standard_split(image) in (split, None)]
+
+        def rank(image: Path) -> Rank:
+            where, home = image.parts[:-1], source.parts[:-1]
+            return (
+                0,
+                _shared([part.lower() for part in folders[::-1]], [part.lower() for part in where[::-1]]),
+                image.name.lower() == leaf.lower(),  # Before nearness: a.png among the labels is a mask.
+                subset in where,
+                _shared(home, where),
+                where == home,
+                split is not None and self._standard_split(image) == split,
+                _shared(home[::-1], where[::-1]),
+                image.name.startswith(leaf),
+                where[-1].lower() in IMAGE_FOLDERS,
+            )
+
+        ranks = list(map(rank, candidates))
         best = max(ranks, default=())
-        return [one for one, rank in zip(candidates, ranks, strict=True) if rank == best], best
+        return [image for image, own in zip(candidates, ranks, strict=True) if own == best], best
 
-    def keep_files_about(self, folder: Path) -> None:
-        """Keep only files at the top, in usual places, or among some named after images of `folder`."""
-        stems = {_stem(image.name) for image in self.images if image.is_relative_to(folder)}
-        homes = {file.parent for files in self.files.values() for file in files if _stem(file.stem) in stems}
-        usual = {*_LABEL_FOLDERS, "data", "imagesets"}
-        for files in self.files.values():
-            files[:] = [
-                file
-                for file in files
-                if file.parent in homes
-                or file.parent == self.root
-                or file.relative_to(self.root).parts[0].lower() in usual
-            ]
-
-    def _rank(self, image: Path, folders: list[str], leaf: str, source: Path, split: str | None) -> Rank:
-        where, home = image.parts[:-1], source.parts[:-1]
-        return (
-            0,
-            _shared(map(str.lower, reversed(folders)), map(str.lower, reversed(where))),
-            image.name.lower() == leaf.lower(),  # Before nearness: a.png among the labels is a mask.
-            _shared(home, where),
-            where == home,
-            split is not None and self._standard_split(image) == split,
-            _shared(reversed(home), reversed(where)),
-            image.name.startswith(leaf),
-            where[-1].lower() in IMAGE_FOLDERS,
-        )
+    def _folder_split(self, folders: tuple[str, ...]) -> str | None:
+        """That of the innermost folder that names one. `valid` and `train2017` keep their spelling."""
+        roots = [root.parts for root in (self.root, self.image_root) if root]
+        inside = next((folders[len(root) :] for root in roots if folders[: len(root)] == root), ())
+        if not (named := list(filter(self.split_named, inside))):
+            return None
+        # In test/train/ the inner folder is a class.
+        name = named[0] if self.split_named(named[-1]) == "train" and is_split_word(named[0]) else named[-1]
+        return name if is_split_word(name) else self.split_named(name)
 
     def _standard_split(self, file: Path) -> str | None:
         name = self.split_of(file)
         return name and standard_name(name)
 
 
-def survey_folder(folder: Path) -> Survey:
-    return Survey(folder, walk_files(folder))
+def walk_nearby(folder: Path, depth: int = 4) -> Walk:
+    """A bounded walk, for a folder that may be the user's whole home."""
+    return islice(walk_files(folder, depth=depth), MAX_FOLDERS_NEARBY)
 
 
-def survey_beside(file: Path) -> Survey:
-    """The folder of an annotation file. It may be the user's whole home, so the walk is bounded."""
-    return Survey(file.parent, islice(walk_files(file.parent, depth=4), _MOST_FOLDERS_NEARBY))
-
-
-def survey_next_door(folder: Path) -> Survey:
-    """A folder of only images or only labels, and those neighbours that are not datasets themselves."""
-    top = surroundings(folder)
-    branches: dict[tuple[str, ...], list[tuple[Path, list[str]]]] = defaultdict(list)
-    own = list(islice(walk_files(folder, depth=4), _MOST_FOLDERS_NEARBY))
-    for place, names in islice(walk_files(top, depth=3), _MOST_FOLDERS_NEARBY):
-        if not place.is_relative_to(folder):
-            branches[place.relative_to(top).parts[:1]].append((place, names))
-    for branch, entries in branches.items():
-        files = [name for _, names in entries for name in names]
-        complete = any(map(is_image_name, files)) and any(
-            name.lower().endswith(_ANNOTATION_SUFFIXES) for name in files
-        )
-        if not (branch and complete) or branch[0].lower() in IMAGE_FOLDERS or is_split_word(branch[0]):
-            own += entries
-    return Survey(top, own)
-
-
-def surroundings(folder: Path) -> Path:
-    """The folder that would hold both images and labels, if `folder` holds only one of the two."""
-    if folder.parent.name.lower() in IMAGE_FOLDERS + _LABEL_FOLDERS:
-        return folder.parent.parent
-    return folder.parent
-
-
-def _stem(name: str) -> str:
+def stem_key(name: str) -> str:
     stem = name[: name.rfind(".")] if is_image_name(name) else name
     return unicodedata.normalize("NFKC", stem).lower()  # macOS spells accents apart from their letters.
 
 
-def _shared(first: Iterable[str], second: Iterable[str]) -> int:
+def _shared(first: Sequence[str], second: Sequence[str]) -> int:
     """How many leading items are equal."""
-    count = 0
-    for one, other in zip(first, second, strict=False):
-        if one != other:
-            break
-        count += 1
-    return count
+    return next(
+        (at for at, (a, b) in enumerate(zip(first, second, strict=False)) if a != b),
+        min(len(first), len(second)),
+    )

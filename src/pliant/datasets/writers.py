@@ -1,21 +1,21 @@
 """Label files for one image, as labelling tools and `load_dataset` read them."""
 
 import re
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
 
-from pliant.datasets.files import BadFile, read_lines
+from pliant.datasets.formats.yolo import ClassNames
+from pliant.datasets.landmarks import with_visibility
+from pliant.datasets.masks import trace
 from pliant.datasets.proposals import PROPOSAL_DECIMALS, mark_voc, mark_yolo
-from pliant.datasets.yolo import is_name_file, read_config
-from pliant.io.storage import PathLike, atomic
+from pliant.io.writing import PathLike, atomic
 from pliant.numerics.arrays import Array
 from pliant.numerics.boxes import centres, sides
 
-_NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff]")
+NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff]")
 
 
 def write_voc(
@@ -25,22 +25,30 @@ def write_voc(
     boxes: Array,
     labels: Sequence[str],
     *,
+    masks: Iterable[Array] | None = None,
+    points: Array | None = None,
     proposed: bool = False,
 ) -> None:
     """Write VOC XML for `image`, whose upright (width, height) is `size`. Corners become whole pixels."""
 
     def add(parent: ElementTree.Element, **children: object) -> None:
         for tag, value in children.items():
-            ElementTree.SubElement(parent, tag).text = _NOT_IN_XML.sub("\ufffd", str(value))
+            ElementTree.SubElement(parent, tag).text = NOT_IN_XML.sub("\ufffd", str(value))
 
     root = ElementTree.Element("annotation")
     add(root, folder=Path(image).absolute().parent.name, filename=Path(image).name)
     add(ElementTree.SubElement(root, "size"), width=size[0], height=size[1], depth=3)
-    for (left, top, right, bottom), label in zip(np.rint(boxes).astype(int).tolist(), labels, strict=True):
+    polygons = [] if masks is None else list(map(trace, masks))
+    for index, (left, top, right, bottom) in enumerate(np.rint(boxes).astype(int).tolist()):
         item = ElementTree.SubElement(root, "object")
-        add(item, name=label, pose="Unspecified", truncated=0, difficult=0)
+        add(item, name=labels[index], pose="Unspecified", truncated=0, difficult=0)
         # VOC counts from 1 and includes both ends.
         add(ElementTree.SubElement(item, "bndbox"), xmin=left + 1, ymin=top + 1, xmax=right, ymax=bottom)
+        if polygons and len(polygons[index]):
+            values = {f"{'xy'[at % 2]}{at // 2 + 1}": f"{x:g}" for at, x in enumerate(polygons[index].flat)}
+            add(ElementTree.SubElement(item, "polygon"), **values)
+        if points is not None:
+            add(item, keypoints=" ".join(f"{value:g}" for value in with_visibility(points[index]).flat))
     if proposed:
         mark_voc(root)
     ElementTree.indent(root)
@@ -49,10 +57,24 @@ def write_voc(
 
 
 def write_yolo(
-    path: PathLike, size: tuple[int, int], boxes: Array, class_ids: Sequence[int], *, proposed: bool = False
+    path: PathLike,
+    size: tuple[int, int],
+    boxes: Array,
+    class_ids: Sequence[int],
+    *,
+    masks: Iterable[Array] | None = None,
+    points: Array | None = None,
+    point_values: int = 3,
+    proposed: bool = False,
 ) -> None:
-    """Write one `class cx cy w h` line for each box, in fractions of the (width, height) `size`."""
-    rows = np.hstack([centres(boxes) / size, sides(boxes) / size])
+    """Write a line for each object in fractions of `size`: its box with its points, or else its outline."""
+    rows = list(np.hstack([centres(boxes) / size, sides(boxes) / size]))
+    if points is not None:
+        shown = with_visibility((points / size).clip(0, 1))[..., :point_values]
+        rows = [np.append(row, own) for row, own in zip(rows, shown, strict=True)]
+    elif masks is not None:
+        outlines = ((trace(mask) / size).ravel() for mask in masks)
+        rows = [outline if len(outline) else row for row, outline in zip(rows, outlines, strict=True)]
     decimals = PROPOSAL_DECIMALS if proposed else 6
     text = "".join(
         f"{class_id} {' '.join(f'{value:.{decimals}f}' for value in row)}\n"
@@ -61,29 +83,20 @@ def write_yolo(
     if proposed:
         mark_yolo(Path(path), text)
     with atomic(path) as draft:
-        draft.write_text(text)
+        draft.write_bytes(text.encode())
 
 
 def yolo_names(folder: PathLike) -> dict[int, str]:
     """The classes that YOLO label files in `folder` go by: from a list or a YAML file in it or just above."""
     folder = Path(folder).absolute()
-    # Usual layouts are set/train, set/train/labels and set/labels/train.
-    depth = 2 if "labels" in (name.lower() for name in folder.parts[-2:]) else 1
-    for place in (folder, *folder.parents[:depth]):
-        for file in sorted(place.glob("*.y*ml")):
-            with suppress(BadFile, ValueError):
-                names = read_config(file).get("names") or []
-                pairs = names.items() if isinstance(names, dict) else enumerate(names)
-                if numbered := {int(number): str(name) for number, name in pairs}:
-                    return numbered
-        for file in sorted(filter(is_name_file, place.glob("*"))):
-            with suppress(BadFile):
-                return dict(enumerate(read_lines(file)))
-    return {}
+    return dict(ClassNames(folder, sorted(folder.glob("*"))).of(folder))
 
 
-def write_class_list(path: PathLike, names: dict[int, str]) -> None:
-    """Write YOLO's `classes.txt`, in which a name's line is its id."""
-    lines = (" ".join(names.get(number, str(number)).splitlines()) for number in range(max(names) + 1))
+def extend_class_list(path: Path, names: dict[int, str]) -> None:
+    """Add to YOLO's `classes.txt` the lines that it lacks. A name's line is its id."""
+    content = path.read_bytes() if path.exists() else b""
+    end = b"\r\n" if b"\r\n" in content else b"\n"
+    lines = [names.get(at, str(at)) for at in range(len(content.splitlines()), max(names) + 1)]
+    content += end if content and not content.endswith((b"\n", b"\r")) else b""
     with atomic(path) as draft:
-        draft.write_text("".join(f"{line}\n" for line in lines), "utf-8")
+        draft.write_bytes(content + b"".join(line.encode() + end for line in lines))

@@ -10,12 +10,12 @@ from numpy.typing import ArrayLike
 
 from pliant.datasets import Dataset, load_dataset
 from pliant.datasets.formats import read_folder
-from pliant.datasets.survey import survey_folder
+from pliant.datasets.survey import Survey
 from pliant.errors import DatasetError, OptionError, PliantError
 from pliant.execution.parallel import Jobs, thread_count
 from pliant.execution.progress import Progress
 from pliant.features import Features, get_features
-from pliant.io.images import ImageLike, find_images, is_image_name
+from pliant.io.images import ImageLike, find_images, is_image_name, walk_files
 from pliant.io.writing import PathLike
 from pliant.retrieval.crops import Boxes, extract_descriptors, is_path, listed
 from pliant.retrieval.index import Index
@@ -133,5 +133,5 @@ def _crops_of(
 
 
 def _is_annotated(folder: Path) -> bool:
-    findings = read_folder(survey_folder(folder.absolute()))
-    return bool(findings.readings or findings.damaged)
+    reading = read_folder(Survey(folder.absolute(), walk_files(folder.absolute())))
+    return bool(reading.records or reading.damaged or reading.mask_files)

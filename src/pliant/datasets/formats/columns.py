@@ -9,42 +9,16 @@ from pliant.datasets.records import Reading
 
 # Best first, as `plain` spells them.
 IMAGE_COLUMNS = (
-    *(
-        "imagepath",
-        "imgpath",
-        "filepath",
-        "filename",
-        "imagefilename",
-        "imagefile",
-        "imagename",
-        "imagenames",
-    ),
-    *("imgname", "file", "fname", "image", "img", "path", "photo", "picture", "imageid", "imgid", "frame"),
+    *("imagepath", "imgpath", "filepath", "filename", "imagefilename", "imagefile", "imagename"),
+    *("imagenames", "imgname", "file", "fname", "image", "img", "path", "photo", "picture", "imageid"),
+    *("imgid", "frame"),
 )
 LABEL_COLUMNS = (
     *("classname", "labelname", "categoryname", "label", "class", "category", "labels", "classes"),
     *("objectclass", "objectname", "species", "annotationtag", "tag", "object", "name", "type"),
 )
 LABEL_NUMBER_COLUMNS = ("classid", "categoryid", "labelid", "cls")
-SPLIT_COLUMNS = ("split", "subset", "set", "partition")
-SCORE_COLUMNS = ("score", "confidence", "conf")
-FLAG_COLUMNS = {
-    **dict.fromkeys(("ignore", "ignored", "difficult"), "ignore"),
-    **dict.fromkeys(("iscrowd", "crowd", "isgroupof"), "crowd"),
-    **dict.fromkeys(("truncated", "istruncated"), "truncated"),
-}
-_REMARKS = (
-    "note",
-    "notes",
-    "comment",
-    "comments",
-    "remark",
-    "remarks",
-    "description",
-    "source",
-    "url",
-    "date",
-)
+_REMARKS = re.compile(r"(note|comment|remark)s?|description|source|url|date")
 
 
 def plain(name: str) -> str:
@@ -59,9 +33,9 @@ def label_column(file: Path, names: Sequence[str], candidates: Sequence[str], re
     for usual in LABEL_COLUMNS:
         if usual in spelled:
             return spelled[usual]
-    candidates = [name for name in candidates if plain(name) not in _REMARKS]
+    candidates = [name for name in candidates if not _REMARKS.fullmatch(plain(name))]
     if len(candidates) == 1:
-        reading.notes.append(f"{file}: taking the classes from {candidates[0]!r}")
+        reading.notes.append((file, f"taking the classes from {candidates[0]!r}"))
         return candidates[0]
     for usual in LABEL_NUMBER_COLUMNS:
         if usual in spelled:

@@ -1,0 +1,48 @@
+"""PASCAL VOC XML, one file for each image: official, labelImg, CVAT and Roboflow."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from xml.etree.ElementTree import Element
+
+from pliant.datasets.landmarks import numbered, visible_points
+from pliant.datasets.proposals import is_marked_voc
+from pliant.datasets.records import Corners, Reading, Record, from_corners, stated_size
+
+FORMAT = "voc"
+
+
+def read(file: Path, root: Element, reading: Reading) -> Iterator[Record]:
+    record = Record(file, root.findtext("filename", "").strip(), sidecar=True, proposed=is_marked_voc(root))
+    record.size = stated_size(root.findtext("size/width"), root.findtext("size/height"))
+    # Direct children only: a person's `part` boxes have a name and a bndbox too.
+    objects = [
+        {child.tag: child for child in item}
+        for item in root.findall("object") or root.findall("objects/object")
+    ]
+    record.scored = bool(objects) and all("score" in item or "confidence" in item for item in objects)
+    for index, item in enumerate(objects, 1):
+        with record.entry(f"object {index}"):
+            texts = {tag: (child.text or "").strip() for tag, child in item.items()}
+            pose = "" if texts.get("pose", "").lower() == "unspecified" else texts.get("pose", "")
+            # Roboflow adds a polygon, and pliant key points too.
+            polygon = [value.text for value in item.get("polygon", ()) if value.tag[1:].isdigit()]
+            outline = [polygon] if polygon else []
+            values = texts.get("keypoints", "").split()
+            reading.point_names.update(dict.fromkeys(names := numbered(len(values) // 3)))
+            points = visible_points(values, names) if values else None
+            record.add(
+                box(item["bndbox"]),
+                texts.get("name"),
+                texts.items(),
+                pose=pose,
+                outline=outline,
+                points=points,
+            )
+    yield record
+
+
+def box(bndbox: Element) -> Corners:
+    x1, y1, x2, y2 = from_corners(bndbox.findtext(tag) for tag in ("xmin", "ymin", "xmax", "ymax"))
+    if x1 >= x2 or y1 >= y2:  # A stray click is an empty box, not an object of one pixel.
+        return x1, y1, x2, y2
+    return x1 - 1, y1 - 1, x2, y2  # VOC counts from 1 and includes both ends.
