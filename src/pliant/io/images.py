@@ -5,7 +5,7 @@ import os
 import struct
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from functools import cache
 from pathlib import Path
 from typing import BinaryIO, TypeAlias
@@ -165,7 +165,7 @@ def _name(image: object) -> str:
 @contextmanager
 def _opened(image: object) -> Iterator[Image.Image]:
     """The image, not yet decoded. Whatever Pillow raises inside the block becomes an `ImageError`."""
-    if not isinstance(image, str | os.PathLike | Image.Image):
+    if not isinstance(image, str | os.PathLike | Image.Image | io.BytesIO):
         raise ImageError(f"an image is a path, a PIL image or a NumPy array, not {type(image).__name__}")
     name = _name(image)
     try:
@@ -174,7 +174,10 @@ def _opened(image: object) -> Iterator[Image.Image]:
             yield image
         else:
             # Given a path, Pillow maps an uncompressed TIFF, and scrambles it if it is turned.
-            with Path(image).open("rb") as file, open_picture(file) as picture:
+            source = nullcontext(image) if isinstance(image, io.BytesIO) else Path(image).open("rb")  # noqa: SIM115
+            with source as file, _open_picture(file) as picture:
+                if picture.format == "EPS":  # decoding it would run a program
+                    raise UnidentifiedImageError
                 _check_size(*picture.size, name)
                 yield picture
     except FileNotFoundError:
@@ -189,7 +192,7 @@ def _opened(image: object) -> Iterator[Image.Image]:
         raise ImageError(f"{name}: {getattr(error, 'strerror', None) or error}") from error
 
 
-def open_picture(file: BinaryIO) -> Image.Image:
+def _open_picture(file: BinaryIO) -> Image.Image:
     """Like `Image.open`, with HEIC and the TIFFs that Pillow lacks."""
     try:
         return Image.open(file)

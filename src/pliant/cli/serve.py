@@ -1,0 +1,53 @@
+"""`pliant serve`."""
+
+from typing import Annotated
+
+import typer
+
+import pliant
+from pliant.cli import common, searching
+from pliant.errors import OptionError
+
+
+def serve(
+    model: common.ModelArgument,
+    port: Annotated[int, typer.Option(min=0, max=65535, metavar="N", help="0 takes any free port.")] = 8000,
+    host: Annotated[
+        str, typer.Option(metavar="ADDRESS", help="0.0.0.0 lets other machines in, with no password.")
+    ] = "127.0.0.1",
+    max_upload_mb: Annotated[int, typer.Option(min=1, metavar="MB", help="The largest upload.")] = 32,
+    max_queue: Annotated[int, typer.Option(min=0, metavar="N", help="Requests that may wait.")] = 32,
+    classes: common.ClassesOption = None,
+    min_confidence: searching.MinConfidenceOption = None,
+    min_size: searching.MinSizeOption = None,
+    max_size: searching.MaxSizeOption = None,
+    rotate: searching.RotateOption = None,
+    levels_per_octave: searching.LevelsOption = None,
+    device: searching.DeviceOption = "cpu",
+    jobs: common.JobsOption = None,
+) -> None:
+    """Answer POST /detect with what a model finds in an image."""
+    import numpy as np
+
+    try:
+        from pliant import serving
+    except ImportError as error:
+        raise OptionError(f"serve needs pliant's `web` extra: install it ({error})") from error
+
+    detector = pliant.load(model)
+    options = searching.options(
+        detector.classes,
+        classes,
+        min_confidence,
+        min_size,
+        max_size,
+        rotate,
+        levels_per_octave,
+        False,
+        False,
+        device,
+    )
+    # Bad options fail now, and the first request waits for no download and no compiler.
+    detector.detect(np.random.default_rng(0).integers(0, 256, (256, 256, 3), np.uint8), **options)
+    app = serving.create_app(detector, jobs=jobs, max_upload_mb=max_upload_mb, max_queue=max_queue, **options)
+    serving.serve(app, host, port, lambda address: print(address, flush=True))
