@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ from pycocotools.cocoeval import COCOeval
 import pliant
 from pliant.datasets.duplicates import content_digest
 from pliant.errors import DatasetError, OptionError
+from pliant.io.images import read_image
 
 A, B, C = [0, 0, 10, 10], [20, 0, 30, 10], [40, 0, 50, 10]
 
@@ -15,7 +17,9 @@ A, B, C = [0, 0, 10, 10], [20, 0, 30, 10], [40, 0, 50, 10]
 class Scripted:
     """Stands in for a detector: each "image" is a JSON list of the label, box and confidence to report."""
 
-    min_confidence = 0.5
+    def thresholds(self, given):
+        own = dict.fromkeys(self.classes, 0.5 if given is None or isinstance(given, dict) else given)
+        return own | given if isinstance(given, dict) else own
 
     def __init__(self, classes=("cat", "dog"), trained_on=()):
         self.classes = list(classes)
@@ -125,3 +129,49 @@ def test_requests_that_make_no_sense_are_refused(sample):
         pliant.evaluate(Scripted(), data)
     with pytest.raises(OptionError, match="voc12, voc07, coco"):
         pliant.evaluate(Scripted(), data, "voc")
+
+
+def test_counting_errors_at_each_class_s_threshold(sample):
+    reported = [["cat", A, 0.9], ["cat", B, 0.6], ["cat", C, 0.6], ["dog", C, 0.3]]
+    data = [
+        sample(reported, [A, B], ["cat", "cat"], ignore=[False, True]),
+        sample([], [A, B, C], ["cat", "cat", "dog"]),
+    ]
+    result = pliant.evaluate(Scripted(), data)
+    assert [score.count_error for score in result.classes.values()] == [(1 + 2) / 2, (0 + 1) / 2]
+    result = pliant.evaluate(Scripted(), data, min_confidence={"cat": 0.7, "dog": 0.2})
+    assert [score.count_error for score in result.classes.values()] == [(0 + 2) / 2, (1 + 1) / 2]
+    assert result.table()[1][0][-2:] == ["1.00", "0.70"] and result.as_dict()["threshold"] is None
+    assert "Mean AP 16.7" in repr(result) and "<th>count error</th>" in result._repr_html_()
+
+
+def test_masks_and_points_of_a_worked_example(sample):
+    class Shaped(Scripted):
+        def detect(self, path, **options):
+            found = super().detect(path, **options)
+            points = np.stack([found.boxes[:, :2], found.boxes[:, 2:]], axis=1)
+            return replace(found, mask_grids=np.ones((len(found), 2, 2)), points=points)
+
+    masks = np.zeros((3, 99, 99), bool)
+    masks[0, :10, :10], masks[1, :3, 20:30] = True, True  # IoU 1 and 0.3; the third has no mask
+    masks[0, 8:10] = False  # 0.8
+    points = [[[3, 4], [10, 10]], [[20, 1], [np.nan] * 2], [[np.nan] * 2] * 2]
+    reported = [["cat", C, 0.95], ["cat", A, 0.9], ["cat", B, 0.8]]
+    data = [sample(reported, [A, B, C], ["cat"] * 3, masks=lambda: masks, points=points), sample([])]
+    result = pliant.evaluate(Shaped(), data)
+    assert result.mask_ap == pytest.approx(51 / 101) and result.classes["cat"].mask_iou == pytest.approx(0.55)
+    assert result.point_error == pytest.approx((0.25 + 0.1) / 2) and "mask AP" in result.table()[0]
+    assert pliant.evaluate(Shaped(), data, "coco").mask_ap == pytest.approx(0.7 * 51 / 101)
+    assert "mask AP" not in pliant.evaluate(Scripted(), data).table()[0]
+
+
+def test_images_in_memory(demo_folder, tmp_path):
+    detector, data = (
+        pliant.load(demo_folder / "fish.pliant"),
+        pliant.load_dataset(demo_folder / "scenes" / "test")[:4],
+    )
+    held = [pliant.Sample(read_image(sample.path), sample.boxes, sample.labels) for sample in data]
+    result = pliant.evaluate(detector, held, min_confidence=1)
+    assert result.mean_ap == pliant.evaluate(detector, data).mean_ap
+    pliant.write_report(result, tmp_path / "report.html")
+    assert "data:image/jpeg" in (tmp_path / "report.html").read_text()

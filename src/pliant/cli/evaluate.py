@@ -66,13 +66,10 @@ def evaluate(
 
 
 def show_evaluation(result: "Evaluation") -> None:
-    from pliant.evaluation.results import PROTOCOLS, percent
-
     common.show_table(*result.table())
     common.show()
-    images = f"{result.images} {'held-out ' * result.held_out}images"
-    common.show(f"Mean AP {percent(result.mean_ap)} on {images} ({PROTOCOLS[result.protocol]}).")
-    common.show(f"Precision and recall are at confidence {result.threshold:.2f}.")
+    common.show(f"{result.headline}.")
+    common.show(result.legend)
     if result.skipped:
         common.show(f"Unreadable images, left out: {len(result.skipped)}.")
     if result.caveat:

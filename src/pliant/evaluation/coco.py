@@ -13,26 +13,27 @@ from pliant.numerics.boxes import sides
 MAX_DETECTIONS = 100
 
 
-def coco_precisions(images: Iterable[tuple[Array, Array, Array, Array, Array]]) -> Array:
+def coco_precisions(images: Iterable[tuple[Any, Array, Any, Array, Array]], kind: str = "bbox") -> Array:
     """(10,) AP of one class at IoU 0.50, 0.55, ..., 0.95; NaN when no truth counts.
 
     Each image is its detections' boxes and scores, best first, then its truths' boxes, ignore flags and
-    crowd flags.
+    crowd flags. Of the `kind` "segm", run-length masks take the place of boxes.
     """
     from pycocotools.cocoeval import COCOeval
 
+    key, convert = ("bbox", _corner_and_sides) if kind == "bbox" else ("segmentation", list)
     detections: list[dict[str, Any]] = []
     truths: list[dict[str, Any]] = []
     count = 0
-    for count, (boxes, scores, true_boxes, ignore, crowd) in enumerate(images, 1):
-        for box, score in zip(_corner_and_sides(boxes[:MAX_DETECTIONS]), scores.tolist(), strict=False):
-            detections.append({"image_id": count, "bbox": box, "area": 1, "score": score})
-        for box, ignored, crowded in zip(_corner_and_sides(true_boxes), ignore, crowd, strict=True):
+    for count, (regions, scores, true_regions, ignore, crowd) in enumerate(images, 1):
+        for region, score in zip(convert(regions[:MAX_DETECTIONS]), scores.tolist(), strict=False):
+            detections.append({"image_id": count, key: region, "area": 1, "score": score})
+        for region, ignored, crowded in zip(convert(true_regions), ignore, crowd, strict=True):
             # pycocotools ignores a truth only if it is a crowd or its area is out of range.
             area = -1 if ignored else 1
-            truths.append({"image_id": count, "bbox": box, "area": area, "iscrowd": int(crowded)})
+            truths.append({"image_id": count, key: region, "area": area, "iscrowd": int(crowded)})
     with redirect_stdout(io.StringIO()):
-        scorer = COCOeval(_as_coco(truths, count), _as_coco(detections, count), "bbox")
+        scorer = COCOeval(_as_coco(truths, count), _as_coco(detections, count), kind)
         scorer.params.areaRng, scorer.params.maxDets = scorer.params.areaRng[:1], [MAX_DETECTIONS]
         scorer.evaluate()
         scorer.accumulate()
@@ -40,7 +41,7 @@ def coco_precisions(images: Iterable[tuple[Array, Array, Array, Array, Array]]) 
     return np.where(precisions < 0, np.nan, precisions)
 
 
-def _corner_and_sides(boxes: Array) -> list[list[float]]:
+def _corner_and_sides(boxes: Any) -> list[Any]:
     return np.hstack([boxes[:, :2], sides(boxes.astype(np.float64))]).tolist()
 
 
@@ -49,7 +50,7 @@ def _as_coco(annotations: list[dict[str, Any]], images: int) -> Any:
 
     coco = COCO()
     coco.dataset = {
-        "images": [{"id": number} for number in range(1, images + 1)],
+        "images": [{"id": number, "height": 0, "width": 0} for number in range(1, images + 1)],
         "categories": [{"id": 1}],
         "annotations": [{**entry, "id": n, "category_id": 1} for n, entry in enumerate(annotations, 1)],
     }

@@ -9,6 +9,7 @@ from pliant.detection.detections import Detections
 from pliant.evaluation import voc
 from pliant.evaluation.coco import MAX_DETECTIONS
 from pliant.evaluation.results import Mistake
+from pliant.evaluation.shapes import Shapes, judge_shapes
 from pliant.numerics.arrays import Array
 from pliant.numerics.boxes import iou, sizes
 
@@ -28,17 +29,16 @@ class Verdicts(NamedTuple):
 
 class Judgement(NamedTuple):
     verdicts: dict[str, Verdicts]
+    shapes: dict[str, Shapes]
     misses: list[Mistake]
     false_positives: list[Mistake]
 
 
-def judge(
-    sample: Sample, found: Detections, classes: list[str], threshold: float, protocol: str
-) -> Judgement:
-    """Match each class, and explain the worst mistakes that are made at `threshold`."""
-    verdicts, misses, false_positives = {}, [], []
+def judge(sample: Sample, found: Detections, thresholds: dict[str, float], protocol: str) -> Judgement:
+    """Match each class, and explain the worst mistakes that are made at its threshold."""
+    verdicts, shapes, misses, false_positives = {}, {}, [], []
     boxes_kept = MAX_DETECTIONS if protocol == "coco" else 0
-    for label in classes:
+    for label, threshold in thresholds.items():
         ranked = np.flatnonzero(found.labels == label)
         ranked = ranked[np.argsort(-found.scores[ranked], kind="stable")]
         boxes, confidences = found.boxes[ranked], found.confidences[ranked]
@@ -46,13 +46,17 @@ def judge(
         truths = sample.boxes[own]
         outcomes, partners = voc.assign(boxes, truths, sample.ignore[own], sample.crowd[own])
         verdicts[label] = Verdicts(found.scores[ranked], confidences, outcomes, boxes[:boxes_kept].copy())
+        hits = (outcomes == voc.HIT) & (confidences >= threshold)
+        shapes[label] = judge_shapes(
+            sample, own, found[ranked[:MAX_DETECTIONS]], found[ranked[hits]], partners[hits]
+        )
 
         best = np.full(len(truths), -1.0)
         best[partners[outcomes == voc.HIT]] = confidences[outcomes == voc.HIT]
         for truth in np.flatnonzero((best < threshold) & ~sample.ignore[own]):
             reason = "not found at any threshold" if best[truth] < 0 else "found below the threshold"
             confidence = max(float(best[truth]), 0)
-            misses.append(Mistake(sample.path, label, truths[truth], confidence, reason, truths[:0]))
+            misses.append(Mistake(sample.image, label, truths[truth], confidence, reason, truths[:0]))
         wrong = np.flatnonzero((outcomes == voc.FALSE) & (confidences >= threshold))
         for index in wrong[:_MISTAKES_AN_IMAGE]:
             box = boxes[index].copy()
@@ -60,10 +64,11 @@ def judge(
             reason = _why_false(overlaps, label, sample)
             labelled = sample.boxes[own | (overlaps >= voc.MIN_OVERLAP)]
             false_positives.append(
-                Mistake(sample.path, label, box, float(confidences[index]), reason, labelled)
+                Mistake(sample.image, label, box, float(confidences[index]), reason, labelled)
             )
     return Judgement(
         verdicts,
+        shapes,
         worst_misses(misses, _MISTAKES_AN_IMAGE),
         most_confident(false_positives, _MISTAKES_AN_IMAGE),
     )

@@ -3,11 +3,11 @@
 import numpy as np
 from PIL import Image
 
-from pliant.errors import ImageError
+from pliant.errors import ImageError, OptionError
 from pliant.evaluation.results import PROTOCOLS, Curve, Evaluation, Mistake
 from pliant.execution.parallel import map_work
 from pliant.io.images import read_reduced
-from pliant.io.storage import PathLike
+from pliant.io.writing import PathLike
 from pliant.numerics.arrays import Array
 from pliant.numerics.boxes import around, centres, clip, sides
 from pliant.report.drawing import draw_box
@@ -22,9 +22,27 @@ _CURVE_POINTS = 600
 def write_report(
     result: Evaluation, path: PathLike, *, title: str = "Evaluation", jobs: int | None = None
 ) -> None:
-    """Write one HTML page that needs no other file. It holds crops of the images with mistakes."""
-    cards = [(one, COLOURS["false"]) for one in result.false_positives]
-    cards += [(one, COLOURS["miss"]) for one in result.misses]
+    """Write an evaluation as one HTML page: its table, its curves, and crops of its worst mistakes.
+
+    Parameters
+    ----------
+    result : Evaluation
+        From `evaluate`.
+    path : str or Path
+        The page needs no other file. It replaces only an earlier page of pliant's.
+    title : str
+    jobs : int, optional
+        Threads that read the images.
+
+    Examples
+    --------
+    >>> result = pliant.evaluate(pliant.load(demo / "fish.pliant"), demo / "scenes/test")
+    >>> pliant.write_report(result, "report.html")
+    """
+    if not isinstance(result, Evaluation):
+        raise OptionError(f"expected the result of pliant.evaluate, not {type(result).__name__}")
+    cards = [(mistake, COLOURS["false"]) for mistake in result.false_positives]
+    cards += [(mistake, COLOURS["miss"]) for mistake in result.misses]
     pictures = list(map_work(lambda card: (card[0], _thumbnail(*card)), cards, jobs))
     scored = [score for score in result.classes.values() if score.objects]
     write_page(
@@ -34,7 +52,7 @@ def write_report(
         result=result,
         protocol=PROTOCOLS[result.protocol],
         table=result.table(),
-        plots=[(score, _line(score.curve), _dots(score.curve, result.threshold)) for score in scored],
+        plots=[(score, _line(score.curve), _dots(score.curve, score.threshold)) for score in scored],
         false_positives=pictures[: len(result.false_positives)],
         misses=pictures[len(result.false_positives) :],
         colours=COLOURS,
@@ -62,7 +80,7 @@ def _dots(curve: Curve, threshold: float) -> list[tuple[float, float, float]]:
 def _thumbnail(mistake: Mistake, colour: str) -> str | None:
     zoom = min(4, *(_THUMBNAIL / np.maximum(sides(mistake.box) * _CONTEXT, 1)))
     try:
-        pixels, size, reduction = read_reduced(mistake.path, 1 / zoom)
+        pixels, size, reduction = read_reduced(mistake.image, 1 / zoom)
     except ImageError:
         return None
     # Slide the view into the image, and cut off what still sticks out.
