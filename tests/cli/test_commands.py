@@ -168,4 +168,6 @@ def test_drawings_are_neither_labelled_nor_trained_on(run, model):
     assert run("detect", model, "drawn", "--labels", "drawn").code == 0
     assert not list(Path("drawn").glob("*.xml"))
     with pytest.raises(pliant.PliantError, match="no readable image"):
-        pliant.train([pliant.Sample(Path("drawn", one.path.name), one.boxes) for one in data])
+        pliant.train(
+            [pliant.Sample(Path("drawn", one.path.name), one.boxes) for one in data], features="colour"
+        )

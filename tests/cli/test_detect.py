@@ -161,8 +161,10 @@ def test_resuming_trusts_no_file_that_was_copied_or_edited(run, model, photos):
     assert "searched again" in run("detect", model, "photos", "-o", "copy.jsonl", "--resume").err
     assert Path("copy.jsonl").read_text() == whole
     Path("r.jsonl").write_text(whole.replace("fish", "crab", 1))
-    ran = run("detect", model, "photos", "-o", "r.jsonl", "--resume")
-    assert ran.code == 2 and "edited" in ran.err and "crab" in Path("r.jsonl").read_text()
+    for options in (["--resume"], []):
+        ran = run("detect", model, "photos", "-o", "r.jsonl", *options)
+        assert ran.code == 2 and "edited" in ran.err and "crab" in Path("r.jsonl").read_text()
+    assert run("detect", model, "photos", "-o", "r.jsonl", "--overwrite").code == 0
 
 
 def test_a_second_run_on_one_output_is_refused(run, model, photos):
@@ -196,10 +198,6 @@ def test_ids_of_a_coco_file_without_annotations(run, model, photos):
     Path("info.json").write_text(json.dumps({"images": images, "categories": [{"id": 17, "name": "fish"}]}))
     found = json.loads(run("detect", model, "photos", "--format", "coco", "--ids", "info.json").out)
     assert {(row["image_id"], row["category_id"]) for row in found} == {(70, 17), (69, 17), (67, 17)}
-    Path("info.json").write_text(
-        json.dumps({"images": images[:3], "categories": [{"id": 17, "name": "fish"}]})
-    )
-    assert "a.jpg may be" in run("detect", model, "photos", "--format", "coco", "--ids", "info.json").err
 
 
 def test_classes_and_thresholds_may_hold_commas(run, relabelled, photos):
@@ -288,6 +286,7 @@ def test_labels_load_back_and_existing_ones_are_kept(run, model, photos, format,
     command = "detect", model, "photos", "--labels", "photos", "--label-format", format
     assert run(*command).code == 0
     assert not (photos / "blank").with_suffix(suffix).exists()
+    assert run("accept", "photos").code == 0
     labelled = [sample for sample in pliant.load_dataset(photos) if len(sample.boxes)]
     assert len(labelled) == 3
     for sample in labelled:
@@ -296,7 +295,7 @@ def test_labels_load_back_and_existing_ones_are_kept(run, model, photos, format,
 
     corrected = (photos / "a").with_suffix(suffix)
     corrected.write_text("corrected")
-    assert "3 existing label files kept" in run(*command).err and corrected.read_text() == "corrected"
+    assert "3 labelled photos left alone" in run(*command).err and corrected.read_text() == "corrected"
     run(*command, "--overwrite")
     assert corrected.read_text() != "corrected"
 

@@ -1,3 +1,7 @@
+import subprocess
+import sys
+from pathlib import Path
+
 import numpy as np
 import pytest
 from PIL import Image, ImageFile, ImageOps
@@ -154,3 +158,16 @@ def test_find_images(tmp_path):
         (tmp_path / name).touch()
     (tmp_path / "sub" / "loop").symlink_to(tmp_path)
     assert [path.name for path in find_images(tmp_path)] == ["a.png", "b.JPG", "c.Jpeg"]
+
+
+def test_heic_is_upright_or_names_its_extra():
+    path = Path(__file__).with_name("turned.heic")  # 96×64 with a red top left quarter, and orientation 6
+    pixels = read_image(path)
+    assert image_size(path) == (64, 96) and pixels[20, 50, 0] > 200 and pixels[20, 10, 0] < 30
+    code = (
+        f"import sys; sys.modules['pi_heif'] = None; import {images.__name__} as m; m.read_image(sys.argv[1])"
+    )
+    assert (
+        "`heic` extra"
+        in subprocess.run([sys.executable, "-c", code, path], capture_output=True, text=True).stderr
+    )

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 from pliant.errors import StorageError
-from pliant.io.storage import atomic, load_archive, save_archive
+from pliant.io.storage import load_archive, save_archive
+from pliant.io.writing import atomic
 
 
 def test_a_failed_write_leaves_the_old_file(tmp_path):

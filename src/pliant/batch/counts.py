@@ -1,7 +1,6 @@
 """The table of counts: a row for every image or frame, and a column for each class."""
 
 import csv
-import shutil
 import tempfile
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -64,4 +63,4 @@ def counts_file(path: PathLike, table: CountTable, *, overwrite: bool) -> Iterat
             yield table
             table.rows.seek(0)
             with write_file(path, _KIND, overwrite=overwrite) as draft, draft.open("wb") as file:
-                shutil.copyfileobj(table.rows.buffer, file)
+                file.writelines(table.rows.buffer)

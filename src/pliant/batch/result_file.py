@@ -5,6 +5,7 @@ import itertools
 import json
 import logging
 import zlib
+from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -63,6 +64,8 @@ class ResultFile(ResultStream):
             stack.enter_context(exclusive(path))
             if not overwrite:
                 list(itertools.islice(self._listed_images(), 1))
+                if self.path.is_file() and self._journal_path.is_file():
+                    deque(self._pieces(), 0)  # somebody's corrections are not pliant's to replace
             self._held = stack.pop_all()
 
     def resume(self, inputs: dict[str, Identity], redo: Callable[[str, bool], bool]) -> list[Tally]:
@@ -152,14 +155,19 @@ class ResultFile(ResultStream):
 
     def _pieces(self) -> Iterator[tuple[Entry, bytes]]:
         """The whole pieces of the file, with their entries."""
+        edited = StorageError(
+            f"{self.path}: was edited since pliant wrote it; use another name, or start anew by --overwrite"
+        )
         with self._journal_path.open("rb") as journal, self.path.open("rb") as file:
             journal.readline()
             for entry in read_entries(journal):
                 if len(data := file.read(entry.size)) < entry.size:
                     return
                 if zlib.crc32(data) != entry.checksum:
-                    raise StorageError(f"{self.path}: cannot resume: it was edited after it was written")
+                    raise edited
                 yield entry, data
+            if file.readline(_LONGEST_LINE).endswith(b"\n"):
+                raise edited
 
     def _listed_images(self) -> Iterator[str]:
         if not self.path.is_file():

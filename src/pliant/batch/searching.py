@@ -66,7 +66,11 @@ def search(
     for task, found, drawing in map_work(work, tasks, 1 if lone else jobs):
         source = sources[task.source]
         result = partial(
-            Result, source.path, frame=task.frame, time=task.time, stream=source.live and str(source.live)
+            Result,
+            source.path,
+            frame=task.frame,
+            time=task.time,
+            stream=str(source.live) if source.live else None,
         )
         if isinstance(found, str):
             # A cluster's workers know the file by its absolute path.

@@ -45,7 +45,7 @@ def detect(
         Path | None, typer.Option(metavar="DIR", help="Save pictures with the boxes here.")
     ] = None,
     labels: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Save label files here, to correct and train on.")
+        Path | None, typer.Option(metavar="DIR", help="Propose label files here, to review and train on.")
     ] = None,
     label_format: Annotated[str, typer.Option(metavar="voc|yolo", help="The format of --labels.")] = "voc",
     resume: Annotated[bool, typer.Option("--resume", help="Go on with an interrupted -o file.")] = False,
@@ -144,12 +144,14 @@ def _summarise(summary: "Summary", labels: Path | None) -> None:
     if summary.resumed:
         parts.append(f"{summary.resumed} done before")
     if labels:
-        parts.append(f"{count(summary.labels_written, 'label file')} written")
+        parts.append(f"{count(summary.labels_written, 'proposal')} written")
     if summary.labels_kept:
-        parts.append(f"{count(summary.labels_kept, 'existing label file')} kept (--overwrite replaces them)")
+        parts.append(f"{count(summary.labels_kept, 'labelled photo')} left alone")
     if summary.errors:
         parts.append(f"{count(len(summary.errors), 'file')} could not be read")
     common.log.info("%s.", "; ".join(parts))
+    if summary.labels_written:
+        common.log.info("Proposals do not train until reviewed: use `pliant label`, or `pliant accept`.")
     for video, counts in summary.distinct.items():
         listed = ", ".join(f"{number} {label}" for label, number in counts.items() if number)
         common.log.info(

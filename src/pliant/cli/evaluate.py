@@ -18,6 +18,8 @@ def evaluate(
     split: Annotated[
         str | None, typer.Option(metavar="NAME", help="The split to use. [default: test, or else val]")
     ] = None,
+    label_format: common.LabelFormatOption = None,
+    images: common.ImagesOption = None,
     protocol: Annotated[str, typer.Option(metavar="voc12|voc07|coco", help="The kind of AP.")] = "voc12",
     report: Annotated[
         Path | None, typer.Option(metavar="PAGE.html", help="Also write a page of curves and mistakes.")
@@ -36,6 +38,8 @@ def evaluate(
     as_json: common.JsonOption = False,
 ) -> None:
     """Measure a model's average precision on labelled images."""
+    if report:
+        common.check_output(report, ".html", ".htm")
     detector = pliant.load(model)
     options = searching.options(
         detector.classes,
@@ -49,9 +53,7 @@ def evaluate(
         continuous,
         device,
     )
-    if report:
-        common.check_output(report, ".html", ".htm")
-    dataset = pliant.load_dataset(data, split)
+    dataset = pliant.load_dataset(data, split, format=label_format, images=images)
     with common.workers(jobs, scheduler) as workers, common.progress_display() as progress:
         result = pliant.evaluate(detector, dataset, protocol, jobs=workers, progress=progress, **options)
     if as_json:

@@ -46,7 +46,7 @@ def fingerprint(pixels: Pixels) -> Pixels:
         picture.resize((side, side), Image.Resampling.BILINEAR, reducing_gap=4)
         for side in (_SIDE, shifts.SIDE)
     )
-    return np.append(colour, grey.convert("L"))
+    return np.append(np.asarray(colour), np.asarray(grey.convert("L")))
 
 
 def group_near_duplicates(

@@ -150,11 +150,12 @@ class Detections:
             raise PliantError("to_supervision needs the package `supervision`: install it") from error
         labels = self.labels.tolist()
         class_ids = {label: index for index, label in enumerate(self.classes or sorted(set(labels)))}
+        points: dict[str, Any] = {} if self.points is None else {"points": self.points}
         return supervision.Detections(
             xyxy=self.boxes.astype(np.float32),
             mask=self.masks,
             confidence=self.confidences.astype(np.float32),
             class_id=np.array([class_ids[label] for label in labels], int),
             tracker_id=self.track_ids,
-            data={"class_name": self.labels} | ({} if self.points is None else {"points": self.points}),
+            data={"class_name": self.labels, **points},
         )

@@ -56,6 +56,6 @@ def point_errors(found: Array, truth: Array, object_sizes: Array) -> list[float]
 
     A labelled point that was not given counts 1. An object without labelled points is left out.
     """
-    labelled = np.isfinite(truth).all(axis=2)
+    labelled = np.isfinite(truth.sum(axis=2))
     distances = np.nan_to_num(np.linalg.norm(found - truth, axis=2) / object_sizes[:, None], nan=1)
     return [float(row[known].mean()) for row, known in zip(distances, labelled, strict=True) if known.any()]

@@ -32,7 +32,8 @@ def deep_values(picture: Any) -> Array | None:
     if isinstance(picture, DeepTiff):
         return _tiff_values(picture.fp)
     if isinstance(picture, ImageFile.ImageFile) and picture.tile and picture.fp:  # not decoded yet
-        codec, _, offset, arguments = picture.tile[0]
+        tile: Any = picture.tile[0]
+        codec, _, offset, arguments = tile
         layout = _layout(arguments)
         if picture.format == "TIFF":
             tags = getattr(picture, "tag_v2", {})

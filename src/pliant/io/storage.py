@@ -13,10 +13,9 @@ from typing import Any, TypeVar
 import numpy as np
 
 from pliant.errors import StorageError
-from pliant.io.writing import ARCHIVE_HEADER, ARCHIVE_SUFFIXES, as_path, check_target, write_file
+from pliant.io.writing import ARCHIVE_HEADER, ARCHIVE_SUFFIXES, as_path, write_file
 from pliant.io.writing import PathLike as PathLike
 from pliant.io.writing import atomic as atomic
-from pliant.io.writing import check_writable as check_writable
 from pliant.numerics.arrays import Array
 
 Built = TypeVar("Built")
@@ -26,10 +25,6 @@ _DAMAGE = (
     *(zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, MemoryError),
     *(LookupError, ValueError, TypeError, AttributeError),
 )
-
-
-def check_replaceable(path: PathLike, kind: str) -> None:
-    check_target(path, kind)
 
 
 def save_archive(path: PathLike, kind: str, version: int, content: dict[str, Any]) -> None:

@@ -195,7 +195,7 @@ class _Extent:
             return True
         if kind == "mov":  # Its index follows the edit list; its count of frames does not.
             return self._packets < len(stream.index_entries)
-        slack = max(0.5, 2 / _rate(stream))
+        slack = max(0.5, 2 / float(_rate(stream)))
         if kind == "avi":  # It counts steps of time, with the empty ones that pad a slow recording.
             return (stream.frames - self._last_step - 1) * stream.time_base > slack
         if kind == "mpegts":  # It states no length, but comes in packets of a fixed size.

@@ -10,7 +10,6 @@ from pliant.detection.detections import NO_TRACK, Detections
 from pliant.errors import OptionError
 from pliant.io.images import ImageLike, read_image
 from pliant.numerics.arrays import Array
-from pliant.report.lettering import font as font
 from pliant.report.lettering import legible
 
 # Bright enough to carry black text.
