@@ -89,7 +89,7 @@ def search(voc):
         nine, quick = timed(index.search, *wanted, jobs=1)
         everything, slow = timed(index.search, *wanted, k=len(index), jobs=1)
         head = [match.position for match in index.search(*wanted, k=SHORTLIST, jobs=1)]
-        rough = index.distance.unaligned(take(index.described, [query]), index.described)[0].argsort()
+        rough = index.distance.unaligned(take(index.descriptors, [query]), index.described)[0].argsort()
         exact = np.array([match.position for match in everything])
         scores = []
         for order in (np.concatenate([head, rough[~np.isin(rough, head)]]), exact):

@@ -1,12 +1,16 @@
 import pickle
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 from PIL import Image
+from scipy.io import loadmat
 
 import pliant
+from pliant.detection.view import View
+from pliant.features import get_features
 from pliant.numerics import boxes
 
 COLUMNS = ("boxes", "labels", "scores", "confidences", "components", "mirrored", "deformations", "angles")
@@ -92,6 +96,17 @@ def test_a_large_photo_is_searched_at_its_own_scale(detector, sample, tmp_path):
         {"size_range": 5},
         {"rotate": -1},
         {"jobs": 0},
+        {"jobs": "two"},
+        {"classes": 3},
+        {"classes": [["fish"]]},
+        {"min_confidence": "high"},
+        {"min_confidence": {"whale": 0.5}},
+        {"min_confidence": {"fish": 2}},
+        {"levels_per_octave": [3]},
+        {"size_range": "49"},
+        {"rotate": "a little"},
+        {"exact": "no"},
+        {"device": 0},
     ],
 )
 def test_bad_options_are_refused(detector, sample, options):
@@ -133,13 +148,22 @@ def test_an_imported_voc_release5_model_finds_bicycles(shared_data):
 def test_an_imported_box_predictor_moves_edges_toward_its_parts_and_is_saved(shared_data, tmp_path):
     pliant.load(shared_data / "voc-release5" / "car_final.mat").save(tmp_path / "car.pliant")
     model = pliant.load(tmp_path / "car.pliant").models[0]
-    for parts, correction in zip(model.components, model.boxing.corrections, strict=True):
+    original = loadmat(
+        shared_data / "voc-release5" / "car_final.mat", squeeze_me=True, struct_as_record=False
+    )
+    predictors = original["model"].bboxpred[::2]
+    for parts, correction, predictor in zip(
+        model.components, model.boxing.corrections, predictors, strict=True
+    ):
+        # The file's coefficients: the root's x and y, each part's x and y, and a constant.
+        pull = np.mean([predictor.x1[2:-1:2].sum(), predictor.x2[2:-1:2].sum()])
+        assert pull > 0
         rest = sum(4 * 9**digit for digit in range(16))
         one_cell_right = rest + sum(9**digit for digit in range(0, 16, 2))
         for mirrored, sign in ((False, 1), (True, -1)):
             before, after = correction.shifts(parts.part_places(np.array([rest, one_cell_right])), mirrored)
             cells = sign * (after - before) * 2 * parts.extent[0]
-            assert 0 < cells[[0, 2]].mean() < 1.5
+            assert cells[[0, 2]].mean() == pytest.approx(pull)
 
 
 def test_the_bundled_detector_finds_bicycles_and_narrows(shared_data):
@@ -150,3 +174,62 @@ def test_the_bundled_detector_finds_bicycles_and_narrows(shared_data):
     )
     assert result.held_out
     assert result.mean_ap > 0.5
+
+
+def test_a_threshold_for_each_class(detector, sample):
+    (fish,) = detector.models
+    eel = replace(fish, label="eel", calibration=replace(fish.calibration, threshold=1.0))
+    both = replace(detector, models=(fish, eel))
+    assert both.thresholds() == {"fish": fish.calibration.threshold, "eel": 1.0}
+    assert set(both.detect(sample.path).labels) == {"fish"}
+    assert set(both.detect(sample.path, min_confidence={"eel": 0.5}).labels) == {"fish", "eel"}
+    assert set(both.detect(sample.path, min_confidence={"eel": 0.5, "fish": 1}).labels) == {"eel"}
+    old = pliant.load(Path(__file__).parent / "version_1" / "roots.pliant")
+    assert old.thresholds() == {"arrow": old.min_confidence}
+
+
+def test_a_list_of_images_gives_a_list(detector, sample):
+    first, second = detector.detect([sample.path, Image.open(sample.path)])
+    assert_same(first, second)
+    assert_same(first, detector.detect(sample.path))
+
+
+def test_a_thumbnail_gives_its_objects(detector, demo_folder):
+    for scene in pliant.load_dataset(demo_folder / "scenes" / "train")[:10]:
+        found = detector.detect(Image.open(scene.path).resize((128, 96), Image.Resampling.LANCZOS))
+        assert len(found) == len(scene.boxes)
+        assert (boxes.iou(found.boxes / 0.4, scene.boxes).max(axis=0) > 0.5).all()
+
+
+def test_continuous_flows_reorder_windows_and_keep_the_confidences(detector, demo_folder):
+    paths = sorted((demo_folder / "scenes" / "test").glob("*.jpg"))[:15]
+    plain, refined = (
+        np.concatenate([found.scores for found in detector.detect(paths, continuous=continuous)])
+        for continuous in (False, True)
+    )
+    assert len(plain) == len(refined)
+    assert (plain != refined).any()
+    assert abs(np.mean(refined - plain)) < 0.1  # log-odds, so no confidence moves by more than 0.025
+
+
+@pytest.mark.parametrize("tall", [False, True])
+def test_a_long_image_is_turned_in_parts_that_grow_with_its_length(tall):
+    def parts(length):
+        image = np.zeros((length, 80, 3) if tall else (80, length, 3), np.uint8)
+        return list(View.of(image, get_features("hog"), 4).turned_parts(45))
+
+    short, long = (sum(view.pixels.size for view in parts(length)) for length in (2000, 20_000))
+    assert long < 12 * short
+    points = np.linspace(-50, 2050, 500)[:, None].repeat(2, axis=1)
+    assert (sum(view.answers_for(points) for view in parts(2000)) == 1).all()
+
+
+def test_turned_objects_are_found_once_all_along_a_strip(detector, demo_folder):
+    sample = next(
+        scene for scene in pliant.load_dataset(demo_folder / "scenes" / "test") if len(scene.boxes) == 1
+    )
+    x1, y1, x2, y2 = sample.boxes[0]
+    square = boxes.around(np.array([x1 + x2, y1 + y2]) / 2, np.full(2, 190.0))
+    tile = Image.open(sample.path).crop(square.tolist()).rotate(30, Image.Resampling.BILINEAR)
+    found = detector.detect(np.tile(tile, (1, 9, 1)), rotate=30, size_range=(60, 140))
+    assert sorted(boxes.centres(found.boxes)[:, 0] // 190) == list(range(9))

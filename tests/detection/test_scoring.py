@@ -1,5 +1,7 @@
 """The fast scorers against the formulas, on random templates."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy.ndimage import gaussian_filter
@@ -12,7 +14,7 @@ from pliant.detection.locating import CANDIDATE
 from pliant.detection.models import Rigid
 from pliant.detection.models.alternatives import Dictionary, Unshared
 from pliant.detection.models.parts import Parts
-from pliant.detection.pyramid import Pyramid, whole_level
+from pliant.detection.pyramid import Placements, Pyramid, whole_level
 from pliant.detection.scanning import ScanSettings, Search
 from pliant.detection.sizes import Sizes
 from pliant.detection.suppression import suppress
@@ -60,6 +62,23 @@ def literal_score(component, root, fine):
     return score + component.biases[0]
 
 
+def rounding_deviation(component):
+    """Cells and weights are each off by a uniform share of a step, with a variance of step² / 12."""
+    weights = np.concatenate([cells.reshape(-1, 32) for cells in (component.root, *read_filters(component))])
+    scaled = weights * HOG.quantizer.steps
+    from_cells = np.sum(scaled**2) / 12
+    # A weight's step is 1/127 of the largest. A HOG cell's codes have a mean square below 64².
+    from_weights = scaled.size * (np.abs(scaled).max() / 127 * 64) ** 2 / 12
+    return np.sqrt(from_cells + from_weights)
+
+
+def read_filters(component):
+    """The fine filters that one window's score reads."""
+    if isinstance(component, Rigid):
+        return []
+    return component.parts if isinstance(component, Parts) else [component.deformed()[0]]
+
+
 def random_view(rng, height=48, width=64):
     image = gaussian_filter(rng.normal(128, 200, (height, width, 3)), (1, 1, 0)).clip(0, 255).astype(np.uint8)
     return View.of(image, HOG, 4)
@@ -92,7 +111,7 @@ def test_scores_equal_the_formula_at_every_place(rng, kind, mirrored):
     np.testing.assert_allclose(scores, expected, atol=1e-4)
 
     rounded, rounded_choices = component.score(pyramid.placements(slice(None), (3, 4)), mirrored)
-    np.testing.assert_allclose(rounded, scores, atol=0.05)
+    assert np.abs(rounded - scores).max() < 4 * rounding_deviation(component)
     assert np.mean(rounded_choices == choices) > 0.8
 
     # The windows that training keeps score as they did in the image.
@@ -107,13 +126,17 @@ def test_the_score_is_the_weights_times_phi(rng, kind):
     weights = rng.normal(0, 0.1, head + count * (component.length - head)).astype(np.float32)
     component = component.with_weights(weights, np.full(count, 0.5, np.float32))
     pyramid = Pyramid(view, [whole_level(view, 8)], component.footprint)
-    examples = Examples.cut(pyramid, np.arange(20), False, component.footprint, 0).scored_by(component)
+    examples = Examples.cut(pyramid, np.arange(20), False, component.footprint, 0)
+    # The same bytes as floats, so that the weights are not rounded.
+    cells = np.pad(HOG.quantizer.decode(pyramid._flat), (0, 32))
+    windows = pyramid.placements(np.arange(20), (3, 4))
+    scores, choices = component.score(Placements(*(replace(some, cells=cells) for some in windows)), False)
     rows = np.empty((20, component.length), np.float32)
     for chunk, root, fine in examples.crops():
-        component.feature_vector(root, fine, examples.choices[chunk], rows[chunk])
-    own = weights[head:].reshape(count, component.length - head)[component.blocks(examples.choices)[2]]
+        component.feature_vector(root, fine, choices[chunk], rows[chunk])
+    own = weights[head:].reshape(count, component.length - head)[component.blocks(choices)[2]]
     expected = rows[:, :head] @ weights[:head] + (rows[:, head:] * own).sum(axis=1) + 0.5
-    np.testing.assert_allclose(examples.scores, expected, atol=0.05)
+    np.testing.assert_allclose(scores, expected, atol=1e-3)
 
 
 def test_cutting_a_pyramid_into_pieces_keeps_every_window(rng, monkeypatch):

@@ -6,10 +6,12 @@ import pytest
 from PIL import Image
 
 import pliant
+from pliant.detection import pyramid
 from pliant.numerics import boxes
 from pliant.training.mining import is_background
 from pliant.training.photos import survey
 from pliant.training.recipe import HOG
+from pliant.training.run import TrainingRun
 
 train = partial(pliant.train, features="colour")
 LEFT, RIGHT = ("arrow", False, "black"), ("arrow", True, "black")
@@ -139,6 +141,19 @@ def test_ignored_boxes_are_never_background(arrows):
         {"flows": 0},
         {"cost": -1},
         {"basis": "no"},
+        {"method": "roots", "flows": 7},
+        {"method": "dpm", "basis": "common"},
+        {"method": "unshared", "relearn_flows": False},
+        {"method": ["dpm"]},
+        {"features": 3},
+        {"classes": 3},
+        {"seed": "1"},
+        {"basis": 3},
+        {"mirror": "yes"},
+        {"enlarge": "no"},
+        {"cache_mb": "a lot"},
+        {"checkpoint": 3},
+        {"progress": True},
     ],
     ids=str,
 )
@@ -163,7 +178,7 @@ def test_forgotten_boxes_do_not_spoil_the_model(arrows, tmp_path):
         samples.append(pliant.Sample(path, labelled, ["arrow"] * len(labelled)))
     result = pliant.evaluate(train(samples), arrows(12))
     assert result.mean_ap > 0.95
-    assert result.recall > 0.8  # confidences are of being labelled, which a third of the arrows were not
+    assert result.recall > 0.9
 
 
 def test_crops_and_backgrounds_find_objects_in_scenes(arrows, tmp_path):
@@ -196,3 +211,58 @@ def test_a_size_range_without_any_box_is_refused(arrows):
 def test_roots_of_one_box_each_are_still_mirrored(demo_folder):
     data = pliant.load_dataset(demo_folder / "scenes" / "train")[:3]
     assert train(data, method="many-roots", size_range=(60, 150)).models[0].mirror
+
+
+def test_the_checkpoint_outlives_a_failed_save(arrows, tmp_path, monkeypatch):
+    data, files = arrows(3), {"checkpoint": tmp_path / "run.checkpoint", "output": tmp_path / "m.pliant"}
+
+    def full_disk(*_):
+        raise pliant.PliantError("no space left")
+
+    with monkeypatch.context() as patch, pytest.raises(pliant.PliantError, match="no space"):
+        patch.setattr(pliant.Detector, "save", full_disk)
+        train(data, method="roots", **files)
+    stages = []
+    train(data, method="roots", progress=lambda stage, *_: stages.append(stage), **files)
+    assert set(stages) == {"reading"}
+    assert pliant.load(files["output"]).classes == ["arrow"]
+    assert not files["checkpoint"].exists()
+
+
+def test_a_class_trains_the_same_in_any_batch(arrows, tmp_path, monkeypatch):
+    """Classes of unlike shapes and sizes, in pyramids that are cut into many pieces."""
+    monkeypatch.setattr(pyramid, "_TILE_SIDE", 20)
+    monkeypatch.setattr(pyramid, "_PLACES_AT_ONCE", 500)
+    data = [*arrows(3), *arrows(3, size=(45, 100), kinds=[("tall", False, "darkred")])]
+    together = saved(train(data), tmp_path)
+    monkeypatch.setattr(TrainingRun, "_batches", lambda self, models, grown: ([model] for model in models))
+    assert saved(train(data), tmp_path) == together
+
+
+def test_training_with_rotate_learns_one_template_from_turned_examples(arrows):
+    data = [*arrows(4), *arrows(2, turn=30), *arrows(2, turn=-30)]
+    detector = train(data, rotate=30, components=1, method="roots")
+    assert detector.rotate == 30
+    for turn in (-30, 0, 30):
+        (scene,) = arrows(1, turn=turn)
+        found = detector.detect(scene.path)
+        assert found.angles.tolist() == [turn]
+        assert boxes.iou(found.boxes, scene.boxes)[0, 0] > 0.7
+
+
+def test_box_regression_tightens_the_boxes(arrows):
+    data, test = arrows(10), arrows(12)
+
+    def mean_overlap(box_regression):
+        detector = train(data, method="roots", box_regression=box_regression)
+        best = [detector.detect(scene.path, min_confidence=0).boxes[:1] for scene in test]
+        return np.mean([boxes.iou(box, scene.boxes) for box, scene in zip(best, test, strict=True)])
+
+    assert mean_overlap(True) > mean_overlap(False) + 0.03
+
+
+def test_samples_in_memory_train_as_their_files(arrows):
+    data = arrows(3)
+    held = [pliant.Sample(np.asarray(Image.open(scene.path)), scene.boxes, scene.labels) for scene in data]
+    first, second = (train(some, method="roots").models[0].components[0].root for some in (data, held))
+    np.testing.assert_array_equal(first, second)
