@@ -31,15 +31,19 @@ def test_correlation_is_a_dot_product(rng, count, channels):
     codes[5:], weights[:, :2] = 127, -127
     grid, filters = quantizer.decode(codes), weights / quantizer.steps / 1e4
     corners = np.array([(5, 8), *zip(rng.integers(0, 6, 20), rng.integers(0, 9, 20), strict=True)])
-    expected = [[np.vdot(one, grid[y : y + 4, x : x + 3]) for y, x in corners] for one in filters]
+    expected = [[np.vdot(kernel, grid[y : y + 4, x : x + 3]) for y, x in corners] for kernel in filters]
     for cells in (grid, codes):
         np.testing.assert_allclose(correlate(cells, filters, quantizer, corners), expected, atol=1e-3)
 
 
-@pytest.mark.parametrize("features", ["", "+avx2", "+avx2,+avxvnni", "+avx512f,+avx512bw"])
+def this_processor_has(features):
+    return set(filter(None, features.split(","))) <= set(get_host_cpu_features().split(","))
+
+
+@pytest.mark.parametrize(
+    "features", [*filter(this_processor_has, ["", "+avx2", "+avx2,+avxvnni", "+avx512f,+avx512bw"])]
+)
 def test_other_processors_get_the_same_products(features, tmp_path):
-    if set(filter(None, features.split(","))) - set(get_host_cpu_features().split(",")):
-        pytest.skip("this processor lacks them")
     chosen = {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": features, "NUMBA_CACHE_DIR": str(tmp_path)}
     line = [sys.executable, "-m", "pytest", "-q", f"{__file__}::test_correlation_is_a_dot_product"]
     run = subprocess.run(line, env=os.environ | chosen, capture_output=True, text=True, check=False)

@@ -7,6 +7,7 @@ import typer
 
 import pliant
 from pliant.cli import common
+from pliant.errors import OptionError
 
 
 def inspect(
@@ -15,11 +16,20 @@ def inspect(
         Path | None,
         typer.Option("--output", "-o", metavar="FILE", help="Draw the templates: .html (animated) or .png."),
     ] = None,
+    data: Annotated[
+        Path | None,
+        typer.Option(
+            "--data", metavar="DATA", help="The training photos, to put crops of them on the .html page."
+        ),
+    ] = None,
+    jobs: common.JobsOption = None,
     as_json: common.JsonOption = False,
 ) -> None:
     """Show what a model has learned."""
     from pliant.report.summary import describe
 
+    if data and not (output and output.suffix.lower() in (".html", ".htm")):
+        raise OptionError("--data puts crops on a page: add -o FILE.html")
     if output:
         common.check_output(output, ".html", ".htm", ".png")
     detector = pliant.load(model)
@@ -32,7 +42,10 @@ def inspect(
     if output.suffix.lower() == ".png":
         save_picture(template_sheet(detector), output)
     else:
-        write_model_page(detector, output, title=Path(model).name)
+        with common.progress_display() as progress:
+            write_model_page(
+                detector, output, title=Path(model).name, data=data, jobs=jobs, progress=progress
+            )
     common.log.info("Wrote %s", output)
 
 

@@ -1,18 +1,22 @@
 """What a model has learned, as a page or as one picture."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 from PIL import Image, ImageDraw
 
+from pliant.datasets.given import Data
 from pliant.deformation.flow import spread
-from pliant.detection.detector import Detector
+from pliant.detection.detector import Detector, check_detector
 from pliant.detection.models import Component
-from pliant.io.storage import PathLike
+from pliant.execution.progress import Progress
+from pliant.io.writing import PathLike, check_target
 from pliant.numerics.arrays import Array
 from pliant.report.flow_colours import colour_flow
 from pliant.report.html import data_url, write_page
 from pliant.report.lettering import legible
+from pliant.report.model_crops import ClassCrops, gather_crops
 from pliant.report.summary import ESTIMATE_NOTE, class_table, describe, headline
 
 _BASIS_CELLS = 1.5  # a basis has no size of its own; it is shown with this longest move
@@ -20,10 +24,46 @@ _PART_OUTLINE = "#f0b429"
 _TILE, _GAP, _CAPTION, _TILES_ACROSS = 240, 8, 22, 6
 
 
-def write_model_page(detector: Detector, path: PathLike, *, title: str = "Model") -> None:
-    """Write one HTML page with the templates, the flow bases and each deformation, animated."""
+def write_model_page(
+    detector: Detector,
+    path: PathLike,
+    *,
+    title: str = "Model",
+    data: Data | None = None,
+    jobs: int | None = None,
+    progress: Progress | None = None,
+) -> None:
+    """Write one HTML page with the templates, the flow bases and each deformation, animated.
+
+    Parameters
+    ----------
+    detector : Detector
+    path : str or Path
+        The page, which needs no other file.
+    title : str
+    data : Dataset, list of Sample, or path, optional
+        The training photos. The page then holds the crops that chose each component and deformation,
+        their mean image bending, and the hardest objects and backgrounds.
+    jobs, progress : optional
+        Threads, and a function of (stage, done, total), for searching `data`.
+
+    Examples
+    --------
+    >>> photos = pliant.load_dataset(demo / "scenes" / "train")[:5]
+    >>> pliant.write_model_page(pliant.load(demo / "fish.pliant"), "fish.html", data=photos)
+    """
+    check_detector(detector)
+    check_target(path, "page")
     facts = describe(detector)
-    classes = [(model, [_views(component) for component in model.components]) for model in detector.models]
+    crops = (
+        [ClassCrops()] * len(detector.models)
+        if data is None
+        else gather_crops(detector, data, jobs, progress)
+    )
+    classes = [
+        (model, [_views(component, index, own) for index, component in enumerate(model.components)], own)
+        for model, own in zip(detector.models, crops, strict=True)
+    ]
     write_page(
         path,
         "model.html",
@@ -33,7 +73,9 @@ def write_model_page(detector: Detector, path: PathLike, *, title: str = "Model"
         note=ESTIMATE_NOTE,
         classes=classes,
         explanation=detector.models[0].components[0].explanation,
-        moving=any(view["flows"] for _, views in classes for view in views),
+        moving=any(view["flows"] for _, views, _ in classes for view in views),
+        webp=partial(data_url, format="webp"),
+        with_data=data is not None,
         legend=detector.features.legend,
     )
 
@@ -79,13 +121,15 @@ def _templates(component: Component) -> list[tuple[str, Array, tuple[int, ...]]]
     return [(name, np.asarray(picture), shape) for name, picture, shape in pictures]
 
 
-def _views(component: Component) -> dict[str, Any]:
+def _views(component: Component, index: int, crops: ClassCrops) -> dict[str, Any]:
     def motion(flow: Array, limit: float) -> dict[str, Any]:
         moves = " ".join(f"{move:.2f}" for move in flow.ravel())
         return {"moves": moves, "url": data_url(Image.fromarray(colour_flow(flow, limit)))}
 
     _, _, flows, biases, bases = component.portrait()
     return {
+        "group": crops.components.get(index),
+        "groups": [crops.deformations.get((index, listed)) for listed in range(component.deformation_count)],
         "templates": [
             (name, data_url(Image.fromarray(pixels), "webp"), *shape)
             for name, pixels, shape in _templates(component)

@@ -146,6 +146,10 @@ class Component(ABC):
         """How much each window's score rises when deformations between the listed ones are allowed."""
         return np.zeros(len(choices))
 
+    def listed_deformations(self, choices: Array) -> Array:
+        """Which of its `deformation_count` deformations each choice is most like."""
+        return choices if self.deformation_count else np.zeros_like(choices)
+
     def part_places(self, choices: Array) -> Array:
         """(N, parts, 2) x, y of any free parts from the middle of the window, in window sides."""
         return np.empty((len(choices), 0, 2))
