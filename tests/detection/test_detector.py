@@ -232,4 +232,6 @@ def test_turned_objects_are_found_once_all_along_a_strip(detector, demo_folder):
     square = boxes.around(np.array([x1 + x2, y1 + y2]) / 2, np.full(2, 190.0))
     tile = Image.open(sample.path).crop(square.tolist()).rotate(30, Image.Resampling.BILINEAR)
     found = detector.detect(np.tile(tile, (1, 9, 1)), rotate=30, size_range=(60, 140))
-    assert sorted(boxes.centres(found.boxes)[:, 0] // 190) == list(range(9))
+    middles = np.column_stack([95 + 190 * np.arange(9), np.full(9, 95)])
+    on_the_fish = np.linalg.norm(boxes.centres(found.boxes)[:, None] - middles, axis=2) < 30
+    assert on_the_fish.sum(axis=0).tolist() == [1] * 9

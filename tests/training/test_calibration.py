@@ -56,3 +56,11 @@ def test_too_few_scenes_give_no_estimate_and_the_reason(rng, caplog):
     assert [model.estimate for model in models] == [None, None]
     assert "distinct scenes, and it is in 2" in caplog.text
     assert "near-duplicates" in caplog.text
+
+
+def test_the_interval_is_as_wide_as_the_spread_between_samples(rng):
+    estimates = [calibrate(*held_out(rng, scenes=20, count=20), HOG)[0][1].estimate for _ in range(30)]
+    spread = np.std([estimate.ap for estimate in estimates])
+    width = np.mean([np.ptp(estimate.interval) for estimate in estimates])
+    assert width == pytest.approx(2 * 1.645 * spread, rel=0.3)  # 30 samples give a deviation to about 13%
+    assert all(estimate.interval[0] < estimate.ap < estimate.interval[1] for estimate in estimates)

@@ -53,6 +53,8 @@ def train(
     cost: Annotated[float | None, _research("C", f"The SVM's C. {_FROM_DATA}")] = None,
     box_regression: Annotated[bool, _research(None, "Learn to adjust the boxes.")] = True,
     cache_mb: Annotated[int, _research("MB", "Memory for hard negatives.")] = 600,
+    label_format: common.LabelFormatOption = None,
+    images: common.ImagesOption = None,
     seed: common.SeedOption = 0,
     device: searching.DeviceOption = "cpu",
     jobs: common.JobsOption = None,
@@ -67,7 +69,7 @@ def train(
 
     started = time.monotonic()
     common.check_output(output, kind="model")
-    dataset = pliant.load_dataset(data, split, backgrounds=backgrounds)
+    dataset = pliant.load_dataset(data, split, backgrounds=backgrounds, format=label_format, images=images)
     with common.workers(jobs, scheduler) as workers, common.progress_display() as progress:
         detector = pliant.train(
             dataset,

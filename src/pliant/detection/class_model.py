@@ -72,12 +72,16 @@ class Calibration:
 
 @dataclass(frozen=True)
 class Estimate:
-    """Cross-validated on the training images: area AP, and precision and recall at the default threshold."""
+    """Cross-validated on the training images: area AP, and precision and recall at the default threshold.
+
+    `interval` holds the AP in 90% of resamplings of the scenes. Format 1 has none.
+    """
 
     ap: float
     precision: float
     recall: float
     objects: int
+    interval: tuple[float, float] | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -137,6 +141,8 @@ class ClassModel:
     def restore(cls, state: dict[str, Any], features: Features) -> "ClassModel":
         if not state.keys() & _SINCE_FORMAT_2:
             state = _SINCE_FORMAT_2 | {"corrections": []} | state
+            if isinstance(state.get("estimate"), dict):
+                state["estimate"] = {"interval": None} | state["estimate"]
         header = Header(state, "models")
         components = tuple(restore_component(part, features) for part in header.items("components", dict))
         if not components:
@@ -213,6 +219,7 @@ def _read_boxing(header: Header, components: tuple[Component, ...]) -> Boxing:
 
 
 def _read_estimate(header: Header) -> Estimate:
+    measures = header.number("ap"), header.number("precision"), header.number("recall")
     return Estimate(
-        header.number("ap"), header.number("precision"), header.number("recall"), header.get("objects", int)
+        *measures, header.get("objects", int), None if header.is_null("interval") else header.pair("interval")
     )

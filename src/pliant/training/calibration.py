@@ -25,14 +25,16 @@ HeldOut = dict[int, Array]
 """The candidates of one class in each photo that was checked, by the photo's number."""
 
 log = logging.getLogger("pliant")
+_RESAMPLINGS = 200
 
 
 class Judged(NamedTuple):
-    """The scores and outcomes (1 or 0) of the detections that count, and the number of objects."""
+    """The scores, outcomes (1 or 0) and scenes of the detections that count, and the objects' scenes."""
 
     scores: Array
     outcomes: Array
-    objects: int
+    scenes: Array
+    objects: Array
 
 
 @dataclass(frozen=True)
@@ -92,7 +94,7 @@ def calibrate(
         judged.append(_judge(model.label, [(photo, some.boxes, some.confidences) for photo, some in own]))
     common, finished = round(_threshold(judged, recipe), 2), []
     for model, outcome in zip(models, judged, strict=True):
-        trust = outcome.objects / (outcome.objects + recipe.threshold_prior_objects)
+        trust = len(outcome.objects) / (len(outcome.objects) + recipe.threshold_prior_objects)
         threshold = round(trust * _threshold([outcome], recipe) + (1 - trust) * common, 2)
         estimate = _estimate(outcome, threshold) if _has_scenes(model.label, photos, recipe) else None
         finished.append(
@@ -117,14 +119,14 @@ def _has_scenes(label: str, photos: Sequence[Photo], recipe: Recipe) -> bool:
 
 
 def _judge(label: str, found: Sequence[tuple[Photo, Array, Array]]) -> Judged:
-    scores, outcomes = [np.empty(0)], [np.empty(0, np.int8)]
-    for photo, found_boxes, found_scores in found:
+    judged = [Judged(np.empty(0), *np.empty((3, 0), int))]
+    for photo, found_boxes, scores in found:
         own = photo.labels == label
-        outcome = voc.match(found_boxes, photo.boxes[own], photo.ignore[own], photo.crowd[own])
-        scores.append(found_scores[outcome != voc.DROPPED])
-        outcomes.append(outcome[outcome != voc.DROPPED])
-    objects = sum(len(photo.objects(label)) for photo, _, _ in found)
-    return Judged(np.concatenate(scores), np.concatenate(outcomes), objects)
+        outcomes = voc.match(found_boxes, photo.boxes[own], photo.ignore[own], photo.crowd[own])
+        counted = outcomes != voc.DROPPED
+        scenes = (np.full(count, photo.group) for count in (counted.sum(), len(photo.objects(label))))
+        judged.append(Judged(scores[counted], outcomes[counted], *scenes))
+    return _pooled(judged)
 
 
 def _logistic(
@@ -134,7 +136,7 @@ def _logistic(
     from scipy.optimize import minimize
     from scipy.special import expit
 
-    scores, outcomes, _ = _pooled(judged)
+    scores, outcomes, _, _ = _pooled(judged)
     inputs, shift = (
         np.column_stack([scores - recipe.curve_pivot, np.ones(len(scores))]),
         np.array([[1, 0], [recipe.curve_pivot, 1]]),
@@ -182,21 +184,37 @@ def _with_rivals(
 
 def _threshold(judged: Sequence[Judged], recipe: Recipe) -> float:
     """With calibrated confidences, the threshold with the best F1 is half that F1 (Lipton et al., 2014)."""
-    confidences, outcomes, objects = _pooled(judged)
+    confidences, outcomes, _, objects = _pooled(judged)
     hits = np.cumsum(outcomes[np.argsort(-confidences)])
-    best = np.max(2 * hits / (np.arange(1, len(hits) + 1) + objects), initial=0)
+    best = np.max(2 * hits / (np.arange(1, len(hits) + 1) + len(objects)), initial=0)
     return max(float(best) / 2, recipe.min_threshold) if len(hits) else 0.5
 
 
 def _pooled(judged: Sequence[Judged]) -> Judged:
-    scores, outcomes, objects = zip(*judged, strict=True)
-    return Judged(np.concatenate(scores), np.concatenate(outcomes), sum(objects))
+    return Judged(*map(np.concatenate, zip(*judged, strict=True)))
 
 
 def _estimate(judged: Judged, threshold: float) -> Estimate | None:
-    confidences, outcomes, objects = judged
-    if not objects:
+    if not (objects := len(judged.objects)):
         return None
-    shown = outcomes[confidences >= threshold]
-    ap = voc.average_precision(confidences, outcomes, objects)
-    return Estimate(ap, float(shown.sum() / max(len(shown), 1)), float(shown.sum() / objects), objects)
+    shown = judged.outcomes[judged.scores >= threshold]
+    ap = voc.average_precision(judged.scores, judged.outcomes, objects)
+    precision, recall = float(shown.sum() / max(len(shown), 1)), float(shown.sum() / objects)
+    return Estimate(ap, precision, recall, objects, _interval(judged))
+
+
+def _interval(judged: Judged) -> tuple[float, float]:
+    """The 5th and 95th percentiles of AP when the scenes are drawn again, with replacement."""
+    random, aps = np.random.default_rng(0), []
+    scenes = np.union1d(judged.scenes, judged.objects)
+    # What lies below the last hit changes no AP.
+    order = np.argsort(-judged.scores, kind="stable")
+    order = order[: np.flatnonzero(judged.outcomes[order]).max(initial=0) + 1]
+    for _ in range(_RESAMPLINGS):
+        draws = np.bincount(random.choice(scenes, len(scenes)), minlength=scenes.max() + 1)
+        drawn = np.repeat(order, draws[judged.scenes[order]])
+        aps.append(
+            voc.average_precision(judged.scores[drawn], judged.outcomes[drawn], draws[judged.objects].sum())
+        )
+    low, high = np.nanquantile(aps, [0.05, 0.95]).tolist()
+    return low, high
