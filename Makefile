@@ -2,13 +2,17 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint clean
+.PHONY: demo test test-hub lint clean
 
 demo: .venv/has-pliant
 	$(BIN)/pliant demo
 
 test: .venv/has-dev
 	$(BIN)/pytest -q
+
+# The tests that download real weights.
+test-hub: .venv/has-dev
+	$(BIN)/pytest -q -m 'hub and not deep'
 
 lint: .venv/has-dev
 	$(BIN)/ruff check .

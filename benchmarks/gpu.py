@@ -1,10 +1,9 @@
-"""Images a second on the CPU and on a GPU, decoding included, and how well the two agree.
+"""Images a second with a backbone on the CPU and on a GPU, decoding included, and how well the two agree.
 
 python benchmarks/gpu.py MODEL FOLDER [--device cuda] [--threads 4] [--workers 8]
 """
 
 import argparse
-import os
 import time
 from contextlib import nullcontext
 from pathlib import Path
@@ -50,7 +49,6 @@ def main():
     parser.add_argument("--threads", type=int, nargs="*", default=[1, 4])
     parser.add_argument("--workers", type=int, nargs="*", default=[], help="processes of a Dask cluster")
     options = parser.parse_args()
-    os.environ["PLIANT_CACHE_GB"] = "0"
     detector, paths = pliant.load(options.model), sorted(options.folder.glob("*.jpg"))[: options.images]
     compared = paths[: options.cpu_images]
 

@@ -10,6 +10,11 @@ from huggingface_hub import constants as hub
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # some tests import ONNX Runtime themselves
 
 
+def pytest_itemcollected(item):
+    if "shared_data" in item.fixturenames:
+        item.add_marker("photos")
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_protocol(item):
     """Only tests marked `hub` find real weights, and none uses the user's caches. Fixtures included."""
