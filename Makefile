@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-hub lint clean
+.PHONY: demo test test-hub lint lint-page clean
 
 demo: .venv/has-pliant
 	$(BIN)/pliant demo
@@ -19,8 +19,13 @@ lint: .venv/has-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
+# The labelling page's scripts. This alone needs Node.js.
+lint-page:
+	npm install --no-package-lock --no-audit --no-fund --silent
+	npm run --silent lint
+
 clean:
-	rm -rf .venv build dist pliant-demo .mypy_cache .pytest_cache .ruff_cache
+	rm -rf .venv node_modules build dist pliant-demo .mypy_cache .pytest_cache .ruff_cache
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

@@ -50,9 +50,8 @@ def run_demo(
     detector.save(root / "fish.pliant")
     result = evaluate(detector, test, jobs=jobs, progress=progress)
 
-    detect_batch(
-        detector, [sample.path for sample in test[:DRAWN_SCENES]], draw=root / "detections", jobs=jobs
-    )
+    drawn = [sample.path for sample in test[:DRAWN_SCENES] if sample.path]
+    detect_batch(detector, drawn, draw=root / "detections", jobs=jobs)
     _search_a_real_photo(root / "photo.jpg", jobs)
     save_picture(template_sheet(detector), root / "templates.png")
     write_model_page(detector, root / "model.html", title="The demo's model")

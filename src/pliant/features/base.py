@@ -22,12 +22,6 @@ class Features(Protocol):
     fine_ratio: int
     """Cells of a fine template along one cell of its root: 1 or 2."""
     levels_per_octave: int
-    template_cells: tuple[int, int]
-    """The fewest and the most cells that a root template should put on an object."""
-    context_cells: int
-    """Cells that a root adds to each of its dimensions, to see what surrounds the object."""
-    tilts: tuple[float, float]
-    """The least and most degrees by which to turn copies of scarce examples."""
     smoothness: float
     """The default λ of alignment: features that change slowly from cell to cell need less."""
     distinctive: bool
@@ -42,10 +36,6 @@ class Features(Protocol):
     @property
     def quantizer(self) -> Quantizer:
         """How cells become bytes. Mirroring must keep a cell within its range."""
-
-    @property
-    def rounding(self) -> Quantizer:
-        return self.quantizer
 
     def fitted(self, images: Sequence[ImageLike], jobs: int = 1) -> "Features":
         """These features with whatever they learn from images, such as a PCA; themselves if they have it."""

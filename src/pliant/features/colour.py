@@ -25,8 +25,6 @@ _SHOWN_AS = np.array(
 class ColourHog(Hog):
     name = "colour"
     channels = CHANNELS + 8
-    template_cells = (47, 78)
-    context_cells = 1
     quantizer = Quantizer(np.zeros(channels), np.append(HIGHEST, [_STRONGEST] * 8))
 
     def sample_many(self, source: Octaves, boxes: Array, shapes: Array) -> Array:

@@ -29,9 +29,6 @@ class Hog:
     smoothness = 0.35
     distinctive = False
     levels_per_octave = 5
-    template_cells = (30, 78)
-    context_cells = 0
-    tilts = (2.5, 8.0)
     quantizer = Quantizer(np.zeros(channels), HIGHEST)
 
     def __init__(self) -> None:
@@ -42,10 +39,6 @@ class Hog:
     @property
     def whitening(self) -> Whitening:
         return shipped_whitening(self.channels)
-
-    @property
-    def rounding(self) -> Quantizer:
-        return self.quantizer
 
     def fitted(self, images: Sequence[ImageLike], jobs: int = 1) -> "Hog":
         return self

@@ -124,9 +124,9 @@ def _crops_of(
     for sample in dataset:
         chosen = np.flatnonzero(~sample.ignore & np.isin(sample.labels, names))
         if not whole:
-            crops += [(sample.path, sample.boxes[i], str(sample.labels[i])) for i in chosen]
+            crops += [(sample.image, sample.boxes[i], str(sample.labels[i])) for i in chosen]
         elif len(chosen) or classes is None:
-            crops.append((sample.path, None, ""))
+            crops.append((sample.image, None, ""))
     if not crops:
         raise DatasetError(f"{data}: the gallery is empty: there are no boxes that are not ignored")
     return crops

@@ -17,7 +17,7 @@ from pliant.numerics.arrays import Array
 # ONNX Runtime reports to its makers unless this is set before it starts.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
-# PyTorch runs these at least 1.5 times as fast, on a processor with bfloat16.
+# PyTorch runs these about 1.5 times as fast, on a processor with bfloat16.
 _FASTER_IN_BFLOAT16 = {"resnet18": "timm", "dinov2-small": "transformers"}
 _loading = threading.Lock()
 

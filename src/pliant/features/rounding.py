@@ -1,3 +1,0 @@
-from pliant.features.quantizer import Quantizer as Rounding
-
-__all__ = ["Rounding"]
