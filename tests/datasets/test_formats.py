@@ -60,10 +60,12 @@ CATS = [
      "cat,10,20,40,40,a.jpg,100,80"),
     ("x.csv", "image,label,x_center,y_center,width,height\na.jpg,cat,0.3,0.5,0.4,0.5"),
     ("x.csv", "image,label,x1,y1,x2,y2,x3,y3,x4,y4\na.jpg,cat,30,20,50,40,30,60,10,40"),
-    ("x.csv", "a.jpg,10,20,50,60,cat\r\n"),
+    ("x.csv", "a.jpg,1e1,20,50,60,cat\r\n"),
     ("x.csv", "Cats\n\na.jpg;100;80;cat;10;20;50;60"),
     ("x.csv", 'filename,file_size,region_shape_attributes,region_attributes\n'
      'a.jpg,1,"{""name"":""rect"",""x"":10,""y"":20,""width"":40,""height"":40}","{""kind"":""cat""}"'),
+    ("x.csv", 'Region Attributes; Filename; Region Shape Attributes\r\n;;\r\n'
+     '"{""kind"":""cat""}"; a.jpg; "{""name"":""circle"",""cx"":30,""cy"":40,""r"":20}"'),
     ("x.csv", '# Exported\n# ATTRIBUTE = {"1":{"aname":"kind","options":{"0":"cat"}}}\n'
      '# CSV_HEADER = metadata_id,file_list,flags,temporal_coordinates,spatial_coordinates,metadata\n'
      '"1_x","[""a.jpg""]",0,"[]","[2,10,20,40,40]","{""1"":""0""}"'),

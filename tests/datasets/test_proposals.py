@@ -101,6 +101,23 @@ def test_a_miss_never_becomes_background(folder, format, suffix):
     assert (len(load_dataset(folder.root)), load_dataset(folder.root).unannotated) == (11, 1)
 
 
+@pytest.mark.parametrize(("person", "model"), [("boxes", "pics"), ("pics", "proposals")])
+def test_proposals_in_another_folder_displace_nothing(folder, person, model):
+    folder.images("pics/a.jpg", "pics/b.jpg")
+    folder.text(f"{person}/a.txt", ROW)
+    folder.text("classes.txt", "trout")
+    assert propose(folder.root / "pics", "yolo", to=folder.root / model) == (1, 1)
+    assert load_dataset(folder.root).classes == ["trout"]
+    accept([folder.root])
+    assert load_dataset(folder.root).classes == ["fish", "trout"]
+
+
+def test_proposals_elsewhere_hold_back_no_new_ones(folder):
+    folder.images("pics/a.jpg")
+    for format in ("voc", "yolo"):
+        assert propose(folder.root / "pics", format, to=folder.root / format) == (1, 0)
+
+
 def test_a_persons_labels_outrank_a_proposal(folder):
     folder.images("a.jpg")
     propose(folder.root)

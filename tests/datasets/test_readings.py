@@ -234,6 +234,13 @@ def test_a_missing_images_boxes_do_not_land_on_a_namesake(folder, files):
     assert "missing" in causes(data) or "not used" in causes(data)
 
 
+def test_a_renamed_folder_is_found_but_another_days_is_not(folder):
+    folder.images("day1/a.jpg")
+    assert len(load_dataset(folder.text("x.csv", HEADER + "frames/a.jpg,cat,10,20,50,60"))) == 1
+    with pytest.raises(DatasetError, match="missing"):
+        load_dataset(folder.text("x.csv", HEADER + "day2/a.jpg,cat,10,20,50,60"))
+
+
 def test_two_photos_of_one_name_are_both_named(folder):
     folder.images("a.jpg", "a.png", "b.jpg")
     folder.text("a.txt", ROW)

@@ -48,6 +48,7 @@ def png(pixels):
 
 COMPRESSED = rle.encode(np.asfortranarray(MASK))["counts"].decode()
 INSIDE = MASK[20:60, 10:50]
+CVAT_RUNS = ", ".join(map(str, runs(INSIDE.ravel())))
 VIA = {"name": "polygon", "all_points_x": FLAT[::2], "all_points_y": FLAT[1::2]}
 OUTLINES = [
     ("x.json", coco(segmentation=[FLAT])),
@@ -59,7 +60,7 @@ OUTLINES = [
     ("x.xml", cvat(f'<polygon label="cat" points="{";".join(f"{x},{y}" for x, y in CORNERS)}"/>')),
     (
         "x.xml",
-        cvat(f'<mask left="10" top="20" width="40" height="40" rle="{str(runs(INSIDE.ravel()))[1:-1]}"/>'),
+        cvat(f'<mask left="10" top="20" width="40" height="40" rle="{CVAT_RUNS}"/>'),
     ),
     ("x.json", {"a": {"filename": "a.jpg", "regions": [{"shape_attributes": VIA}]}}),
 ]
@@ -131,7 +132,8 @@ SKELETON = "".join(
 @pytest.mark.parametrize(
     ("files", "shown", "flips"),
     [
-        ({"x.json": coco(bbox=[10, 20, 40, 40], keypoints=[15, 30, 2, 0, 0, 0, 40, 50, 1])}, [0, 1, 2], [2, 1, 0]),
+        ({"x.json": coco(bbox=[10, 20, 40, 40], keypoints=[15, 30, 2, 0, 0, 0, 40, 50, 1])},
+         [0, 1, 2], [2, 1, 0]),
         ({"a.txt": "0 .3 .5 .4 .5 .15 .375 2 0 0 0 .4 .625 1"}, [0, 1, 2], None),
         ({"a.txt": "0 .3 .5 .4 .5 .15 .375 0 0 .4 .625",
           "x.yaml": "names: [cat]\nkpt_shape: [3, 2]\nflip_idx: [2, 1, 0]"}, [0, 1, 2], [2, 1, 0]),

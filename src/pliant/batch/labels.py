@@ -10,10 +10,10 @@ from pliant.datasets.discovery import labels_of
 from pliant.datasets.files import read_bytes
 from pliant.datasets.formats.yolo import ClassNames, is_name_file
 from pliant.datasets.records import clean_label
-from pliant.datasets.survey import walk_nearby
 from pliant.datasets.writers import extend_class_list, write_voc, write_yolo
 from pliant.detection.detections import Detections
 from pliant.errors import DatasetError, OptionError
+from pliant.io.images import walk_files
 from pliant.io.writing import PathLike, check_writable
 
 SUFFIXES = {"voc": ".xml", "yolo": ".txt"}
@@ -23,7 +23,7 @@ log = logging.getLogger("pliant")
 
 
 class LabelFolder:
-    """Proposes a label file for each image that has detections, and no labels in any format.
+    """Proposes a label file for each image that has detections, and no reviewed labels in any format.
 
     An earlier proposal at the same place is replaced, and with `overwrite` any file there. An image without
     detections gets no file, since an empty one would tell training that it is background.
@@ -40,7 +40,7 @@ class LabelFolder:
         self._labels_under = cache(lambda root: labels_of(root, self.folder))
         self._class_ids = cache(self._number)
         if format == "yolo":
-            files = [place / name for place, names in walk_nearby(self.folder) for name in names]
+            files = [place / name for place, names in walk_files(self.folder) for name in names]
             self._names = ClassNames(self.folder, files)
             self._has_texts = any(file.suffix == ".txt" and not is_name_file(file) for file in files)
             if not self._names.files(self.folder):
@@ -55,7 +55,8 @@ class LabelFolder:
         root = image.parents[len(Path(source.name).parts) - 1].resolve()
         files = self._labels_under(root).get(root / source.name, {})
         is_own = files.get(target, False)
-        if files.keys() - {target} or (target.exists() and not (is_own or (self.overwrite and len(found)))):
+        reviewed = any(file != target and not proposed for file, proposed in files.items())
+        if reviewed or (target.exists() and not (is_own or (self.overwrite and len(found)))):
             self.kept += 1
         elif len(found):
             before = read_bytes(target) if is_own else None

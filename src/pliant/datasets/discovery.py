@@ -38,7 +38,7 @@ def discover(given: Path, format: str | None = None, images: Path | None = None)
     if reading.records:
         return Matches(reading, _survey_next_door(survey.root))
     if given.is_dir() and survey.images and not reading.damaged:
-        return labels_next_door(given, format) or matches
+        return labels_next_door(given, format, bool(reading.passed_over)) or matches
     return matches
 
 
@@ -67,7 +67,7 @@ def without_labels(given: Path, matches: Matches, backgrounds: set[Path], format
 
 def labels_of(images: Path, labels: Path) -> dict[Path, dict[Path, bool]]:
     """By image, whether each of its label files (in `images`, next door or in `labels`) is proposed."""
-    surveys = [Survey(folder, walk_nearby(folder), images) for folder in {images, labels}]
+    surveys = [Survey(folder, walk_files(folder), images) for folder in {images, labels}]
     files: dict[Path, dict[Path, bool]] = defaultdict(dict)
     for matches in filter(None, [*(Matches(read_folder(s), s) for s in surveys), labels_next_door(images)]):
         for image, masks in matches.reading.mask_files.items():
@@ -79,12 +79,12 @@ def labels_of(images: Path, labels: Path) -> dict[Path, dict[Path, bool]]:
     return files
 
 
-def labels_next_door(folder: Path, format: str | None = None) -> Matches | None:
+def labels_next_door(folder: Path, format: str | None = None, only_usual: bool = False) -> Matches | None:
     """The labels of the images in `folder` that lie above it, in usual places, or in files of their names."""
     survey = _survey_next_door(folder)
     stems = {stem_key(image.name) for image in survey.images if image.is_relative_to(folder)}
     homes = {file.parent for files in survey.files.values() for file in files if stem_key(file.stem) in stems}
-    homes.add(survey.root)
+    homes = {survey.root, *(() if only_usual else homes)}
     usual, depth = {*LABEL_FOLDERS, "data", "imagesets"}, len(survey.root.parts)
     for files in survey.files.values():
         files[:] = [file for file in files if file.parent in homes or file.parts[depth].lower() in usual]

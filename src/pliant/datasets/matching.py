@@ -4,6 +4,7 @@ from collections import defaultdict
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path, PureWindowsPath
+from string import digits
 
 import numpy as np
 
@@ -26,10 +27,11 @@ class Matches:
         self.claims: dict[Path, list[tuple[Rank, Record]]] = defaultdict(list)
         self.lost: list[tuple[Record, str]] = []
         results = [(record, *self._search(record)) for record in reading.records]
-        generic = {*IMAGE_FOLDERS, *LABEL_FOLDERS, "data", survey.root.name.lower()}
+        generic = {*IMAGE_FOLDERS, *LABEL_FOLDERS, "data", (survey.image_root or survey.root).name.lower()}
         existing = survey.image_folders - generic
+        # Folders that records expect, and that hold their images; True if the labels lie apart from them.
         confirmed = {
-            (record.format, images[0].parts[-2].lower())
+            (record.format, images[0].parts[-2].lower()): record.source.parts[:-1] != images[0].parts[:-1]
             for record, images, _ in results
             if images and images[0].parts[-2].lower() == _folder(record)[0]
         }
@@ -37,17 +39,18 @@ class Matches:
         def is_namesake(record: Record, image: Path) -> bool:
             """Whether the record means another folder: day2/a.jpg is not day1/a.jpg."""
             (wanted, written), actual = _folder(record), image.parts[-2].lower()
-            if (
-                record.image
-                or wanted in generic
-                or wanted in map(str.lower, image.parts[len(survey.root.parts) :])
-            ):
+            inside = map(str.lower, image.parts[len(survey.root.parts) :])
+            if record.image or wanted in generic or wanted in inside:
                 return False
             if (record.format, wanted) in confirmed or (written and wanted in existing):
                 return True
-            relative = written and not record.name.startswith(("/", "\\")) and ":" not in record.name
-            is_specific = actual not in generic and image.parent != record.source.parent
-            return is_specific and (relative or (record.format, actual) in confirmed)
+            if actual in generic or image.parent == record.source.parent:
+                return False
+            apart, numbered = (
+                confirmed.get((record.format, actual)),
+                wanted.rstrip(digits) == actual.rstrip(digits),
+            )
+            return bool(apart) or (written and numbered) or (apart is False and (written or numbered))
 
         for record, images, rank in results:
             if len(images) > 1:

@@ -77,6 +77,7 @@ class Record:
         group: object = None,
     ) -> None:
         """Add an object, with the `FLAGS` among its `attributes`. Outlines of one label and `group` join."""
+        label = int(label) if isinstance(label, float) and label.is_integer() else label
         name = ("" if label is None else clean_label(label)) or DEFAULT_LABEL
         place = len(self.marks) if group is None else self.groups.setdefault((name, group), len(self.marks))
         if place < len(self.marks) and (outline or self.marks[place].outline):
@@ -85,7 +86,9 @@ class Record:
                 box=from_points(first.box + box), outline=(*first.outline, *outline)
             )
             return
-        flags = {FLAGS.get(key.lower().replace("_", "")) for key, value in attributes if flag(value)}
+        flags = {
+            FLAGS.get(key.lower().replace("_", "")) for key, value in attributes if value and flag(value)
+        }
         states = bool(flags & {"ignore", "crowd"}), "crowd" in flags, "truncated" in flags
         self.marks.append(Mark(box, name, *states, pose, tuple(outline), points or {}))
 

@@ -1,5 +1,6 @@
 """One module for each format. A file is recognised by its content, and handed to its module's `read`."""
 
+import csv
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -76,7 +77,7 @@ def _read(file: Path, reading: Reading, format: str | None) -> None:
         raise OtherFile(file, f"is not {FORMATS[format]}")
     try:
         records = list(module.read(file, document, reading))
-    except MALFORMED as error:
+    except (*MALFORMED, csv.Error) as error:
         raise BadFile(file, f"malformed {FORMATS[module.FORMAT]}: {describe(error)}") from error
     for record in records:
         record.format = module.FORMAT

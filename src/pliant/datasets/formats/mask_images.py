@@ -10,6 +10,7 @@ from PIL import Image, ImageOps
 
 from pliant.datasets.masks import Raster
 from pliant.datasets.records import Corners, Reading, Record
+from pliant.datasets.splits import parse_name
 from pliant.datasets.survey import IMAGE_FOLDERS, Survey, stem_key
 from pliant.errors import ImageError
 from pliant.io.images import image_size
@@ -30,7 +31,7 @@ def find(survey: Survey, reading: Reading, *, wanted: bool) -> None:
         for at in range(len(parts) - 1, len(survey.root.parts) - 1, -1):
             is_mask = parts[at].endswith(("mask", "masks"))
             if is_mask or parts[at].endswith("images") or parts[at] in IMAGE_FOLDERS:
-                key = (*parts[:at], "", *parts[at + 1 :], stem_key(image.name))
+                key = (*parts[:at], parse_name(parts[at])[0] or "", *parts[at + 1 :], stem_key(image.name))
                 (masks if is_mask else photos).setdefault(key, []).append(image)
                 break
     pairs = {

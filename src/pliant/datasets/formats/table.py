@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import unicodedata
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -95,7 +96,7 @@ def read(file: Path, text: str, reading: Reading) -> Iterable[Record]:
             name, Record(file, name, frame="stored" if by_vott else None)
         )
         if split is not None and cells[split]:
-            record.splits.add(cells[split].lower())
+            record.splits.add(unicodedata.normalize("NFKC", cells[split]).lower())
         with record.entry(f"line {line}"):
             if any(cells[len(header.names) :]):
                 raise ValueError("it has more cells than the header")
@@ -150,12 +151,14 @@ def _parse(file: Path, text: str) -> tuple[_Header, _Rows, str]:
 
 def _implied_header(rows: _Rows) -> _Header | None:
     """That of a table with none. A row above that fills as many cells is a header that is not understood."""
-    for at, (_, cells) in enumerate(rows):
-        if cells and is_image_name(cells[0]) and any(cells[1:]):
-            layout = "".join("0" if re.fullmatch(r"[-+]?[\d.,]+", cell) else "-" for cell in cells if cell)
-            above = [row for _, row in rows[:at] if len(list(filter(None, row))) >= len(layout)]
-            header = None if above else _as_header(_HEADERLESS.get(layout, "").split())
-            return header and replace(header, written=False)
+    above = 0
+    full = max((len(list(filter(None, cells))) for _, cells in rows), default=0)
+    for _, cells in rows[: MAX_TITLE_ROWS + 1]:
+        layout = "".join("0" if re.fullmatch(r"[-+]?\d[-+\d.,eE]*", cell) else "-" for cell in cells if cell)
+        if not (cells and is_image_name(cells[0])):
+            above = max(above, len(layout))
+        elif above < len(layout) == full and (header := _as_header(_HEADERLESS.get(layout, "").split())):
+            return replace(header, written=False)
     return None
 
 

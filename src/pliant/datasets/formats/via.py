@@ -21,7 +21,7 @@ from pliant.datasets.records import (
 )
 
 FORMAT = "via"
-_HEADER = re.compile(r"filename\W?([,;\t]).*region_shape_attributes|CSV_HEADER = metadata_id([,;\t])")
+_HEADER = re.compile(r"(?i)(region.?shape.?attributes|CSV_HEADER = metadata_id)\W*?([,;\t]|\r?\n)")
 # VIA 3 writes a shape as its number, followed by these values or by its points.
 _SHAPES = {
     2: "rect x y width height",
@@ -39,7 +39,7 @@ def recognises(document: Any) -> bool:
 
 
 def is_table(text: str) -> bool:
-    return any(_HEADER.search(line[:500]) for line in text[:100_000].splitlines()[:50])
+    return bool(_HEADER.search(text[:100_000]))
 
 
 def read(file: Path, document: Any, reading: Reading) -> Iterator[Record]:
@@ -80,32 +80,24 @@ def _entries(document: Any) -> list[dict[str, Any]]:
 
 
 def _from_table(text: str) -> Regions:
-    header = _HEADER.search(text)
-    assert header
-    rest = text[text.rfind("\n", 0, header.start()) + 1 :]
-    stated = re.search(r"# ATTRIBUTES? = (\{.*\})", text[: header.start()])
+    above = _HEADER.split(text, maxsplit=1)[0]
+    lines = io.StringIO(text[above.rfind("\n") + 1 :], newline="").readlines()
+    stated = re.search(r"# ATTRIBUTES? = (\{.*\})", above)
+    header, *rows = csv.reader(lines, delimiter=max(",;\t", key=lines[0].count), skipinitialspace=True)
     images: Regions = {}
-    try:
-        rows = list(
-            csv.DictReader(io.StringIO(rest, newline=""), delimiter=header[1] or header[2], restval="")
-        )
-    except csv.Error as error:
-        raise ValueError(str(error)) from error
-    for row in rows:
-        if name := row.get("filename") or row.get("#filename"):
-            shape, attributes = (
-                json.loads(row[f"region_{part}attributes"] or "{}") for part in ("shape_", "")
+    for cells in filter(lambda cells: any(cells[1:]), rows):
+        row = dict(zip(map(plain, header), map(str.strip, cells), strict=False))
+        if "filelist" in row:
+            shape, values = json.loads(row["spatialcoordinates"]), json.loads(row["metadata"])
+            regions = _from_version_3(shape, values, json.loads(stated[1]) if stated else {})
+            images.setdefault(json.loads(row["filelist"])[0], []).extend(regions)
+        elif row.get("regionshapeattributes") and cells != header:
+            shape, values = (
+                json.loads(row["regionshapeattributes"]),
+                json.loads(row["regionattributes"] or "{}"),
             )
-            images.setdefault(name, []).extend(
-                [{"shape_attributes": shape, "region_attributes": attributes}] * bool(shape)
-            )
-        elif row.get("file_list"):
-            names, shape, values = (
-                json.loads(row[key]) for key in ("file_list", "spatial_coordinates", "metadata")
-            )
-            images.setdefault(names[0], []).extend(
-                _from_version_3(shape, values, json.loads(stated[1]) if stated else {})
-            )
+            region = {"shape_attributes": shape, "region_attributes": values}
+            images.setdefault(row["filename"], []).extend([region] if shape else [])
     return images
 
 

@@ -54,21 +54,22 @@ class ClassNames:
         self._all = tuple(self._names)
 
     def files(self, folder: Path) -> tuple[Path, ...]:
-        return tuple(next(filter(None, map(self._by_folder.get, (folder, *folder.parents))), self._all))
+        return self._above(folder) or self._all
 
     def of(self, folder: Path, config: Path | None = None) -> dict[int, str]:
         """`config` is the YAML that names the folder's images, which holds wherever it lies."""
-        files = self.files(folder)
-        if config is not None and config in self._names:
-            files = (config, *(file for file in files if file.parent in (folder, *folder.parents)))
+        files = (*([config] if config and config in self._names else ()), *self._above(folder))
         if files not in self._merged:
             first: dict[int, Path] = {}
-            for file in files:
+            for file in files or self._all:
                 for index, name in self._names[file].items():
                     if self._names[first.setdefault(index, file)][index] != name:
                         raise conflict(first[index], file, f"the name of class {index}")
             self._merged[files] = {index: self._names[file][index] for index, file in first.items()}
         return self._merged[files]
+
+    def _above(self, folder: Path) -> tuple[Path, ...]:
+        return tuple(next(filter(None, map(self._by_folder.get, (folder, *folder.parents))), ()))
 
     def keypoint_shape(self) -> tuple[int, int] | None:
         """The count of key points and the numbers for each, if a YAML states them."""
@@ -116,18 +117,17 @@ def read(survey: Survey, yamls: list[Path], reading: Reading, named: Path | None
     texts = {_key(file): file for file in survey.files[".txt"] if not is_name_file(file)}
     images = list(dict.fromkeys([*owners, *survey.images]))
     labels = {image: text for image in images if (text := _label_file(image, texts, image in owners))}
-    rows = {file: _rows(file) for file in {*labels.values(), *texts.values()}}
-    with_boxes = {file for file, own in rows.items() if isinstance(own, list) and _begins_with_a_box(own)}
+    with_boxes = set(filter(_begins_with_a_box, {*labels.values(), *texts.values()}))
+    reading.damaged += damaged
     if not with_boxes and not (configs and labels):  # Captions or notes.
-        reading.damaged += damaged
         return
     if damaged and not configs and not reading.records:  # Without it, classes and splits would be wrong.
         raise damaged[0]
-    reading.damaged += damaged
     lists_of_names = [file for files in survey.files.values() for file in files if is_name_file(file)]
     names = ClassNames(survey.root, [named] if named else [*configs, *sorted(lists_of_names)])
-    pairs = _pairs(labels, sorted(set(rows) - set(labels.values())), with_boxes, rows, survey, reading)
-    shape = names.keypoint_shape() or _inferred_shape([rows[file] for file, _ in pairs])
+    pairs = _pairs(labels, sorted({*texts.values()} - {*labels.values()}), with_boxes, survey, reading)
+    rows = {file: _rows(file) for file, _ in pairs}
+    shape = names.keypoint_shape() or _inferred_shape(list(rows.values()))
     reading.point_names.update(dict.fromkeys(numbered(shape[0] if shape else 0)))
     for config in names.configs.values():
         reading.flip_indices = [
@@ -249,51 +249,41 @@ def _label_file(image: Path, texts: dict[str, Path], anywhere: bool) -> Path | N
 
 
 def _pairs(
-    labels: dict[Path, Path],
-    rest: list[Path],
-    with_boxes: set[Path],
-    rows: dict[Path, Any],
-    survey: Survey,
-    reading: Reading,
+    labels: dict[Path, Path], rest: list[Path], with_boxes: set[Path], survey: Survey, reading: Reading
 ) -> list[tuple[Path, Path | None]]:
     """Each label file with its image, or None if that is yet to be found.
 
     Files in folders of other names count only if none lies where YOLO looks: they may be predictions.
     """
-    shared = Counter(labels.values())
-    pairs: dict[Path, Path | None] = {
-        file: image if shared[file] == 1 else None for image, file in labels.items()
-    }
-    usual = {file.parent for file in pairs if file in with_boxes}
-    unused = {}
+    shared, unused = Counter(labels.values()), {}
+    pairs = {file: image if shared[file] == 1 else None for image, file in labels.items()}
+    homes = {file.parent for file in pairs if file in with_boxes}
+    proposing = {file.parent for file in survey.files[".sha256"] if file.name == PROPOSAL_LIST}
     for file in rest:
         found = survey.find(file.stem, file)[0]
-        if usual and file in with_boxes and file.parent not in usual and found:
-            unused[file.parent] = file
-        elif usual and file in with_boxes:
+        if file.parent not in homes and (file.parent in proposing or homes <= proposing):
+            if file in with_boxes or (found and not _rows(file)):
+                pairs[file] = None
+        elif file in with_boxes and found and file.parent not in homes:
+            unused[file.parent] = file, f"not used, nor others in its folder: the labels are in {min(homes)}"
+        elif file in with_boxes:
             reading.faults.append((file, f"skipped: the image {file.stem} is missing"))
-        elif not usual and (file in with_boxes or (found and not rows[file])):
-            pairs[file] = None
-    for file in unused.values():
-        reading.faults.append(
-            (file, f"not used, nor others in its folder: YOLO's labels are in {min(usual)}")
-        )
+    reading.faults += unused.values()
     return list(pairs.items())
 
 
 def _rows(file: Path) -> list[list[str]] | BadFile:
     try:
-        rows = list(map(split_row, read_text(file).splitlines()))
+        return list(map(split_row, read_text(file).rstrip().splitlines()))
     except BadFile as error:
         return error
-    return rows if any(rows) else []
 
 
-def _begins_with_a_box(rows: list[list[str]]) -> bool:
-    try:
-        return len(list(map(float, next((row[:5] for row in rows if len(row) > 4), ())))) == 5
-    except ValueError:
-        return False
+def _begins_with_a_box(file: Path) -> bool:
+    with suppress(OSError, ValueError), file.open(encoding="utf-8-sig") as text:
+        rows = map(split_row, text.read(500).splitlines())
+        return bool(list(map(float, next((row[:5] for row in rows if len(row) > 4), ()))))
+    return False
 
 
 def _inferred_shape(files: list[Any]) -> tuple[int, int] | None:
