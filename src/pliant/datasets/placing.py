@@ -112,6 +112,9 @@ def _placed(at: Placement) -> tuple[list[Mark], Array]:
     for (x1, y1, x2, y2), mark in zip(moved.reshape(-1, 4).tolist(), record.marks, strict=True):
         left, right, top, bottom = min(x1, x2), max(x1, x2), min(y1, y2), max(y1, y2)
         box = max(left, 0), max(top, 0), min(right, width), min(bottom, height)
+        if box == (x1, y1, x2, y2) and min(x2 - x1, y2 - y1) >= 1:
+            marks.append(Mark(box, *mark[1:]))
+            continue
         name = f"the {mark.label} box ({x1:g}, {y1:g}, {x2:g}, {y2:g})"
         if box[2] - box[0] < 1 or box[3] - box[1] < 1:
             empty = right - left < 1 or bottom - top < 1

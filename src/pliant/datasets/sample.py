@@ -105,6 +105,8 @@ class Sample:
         def column(what: str, values: object, kind: type) -> Array:
             if values is None:
                 return np.zeros(count, kind)
+            if isinstance(values, tuple | list) and [*map(type, values)] == [kind] * count:
+                return np.array(values, kind)
             form = f"a list with one {kind.__name__} for each of {count} boxes"
             given = array(what, values, object, (count,), form)
             allowed = (str, int, np.integer) if kind is str else (int, float, np.bool_, np.number)

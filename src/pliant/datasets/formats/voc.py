@@ -28,8 +28,8 @@ def read(file: Path, root: Element, reading: Reading) -> Iterator[Record]:
             polygon = [value.text for value in item.get("polygon", ()) if value.tag[1:].isdigit()]
             outline = [polygon] if polygon else []
             values = texts.get("keypoints", "").split()
-            reading.point_names.update(dict.fromkeys(names := numbered(len(values) // 3)))
-            points = visible_points(values, names) if values else None
+            points = visible_points(values, names := numbered(len(values) // 3)) if values else None
+            reading.point_names.update(dict.fromkeys(names if values else ()))
             record.add(
                 box(item["bndbox"]),
                 texts.get("name"),
