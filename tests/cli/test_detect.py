@@ -9,7 +9,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageOps
 from pycocotools.coco import COCO
 from pycocotools.mask import decode
 
@@ -18,6 +18,7 @@ from pliant.batch import sources
 from pliant.cli.common import class_list
 from pliant.cli.searching import thresholds
 from pliant.io.writing import exclusive
+from pliant.numerics.boxes import iou
 
 NAMES = ["photos/a.jpg", "photos/b.JPG", "photos/blank.png", "photos/more/a.jpg"]
 
@@ -323,3 +324,18 @@ def test_names_stay_text(run, relabelled, photos):
     row = list(csv.reader(run("detect", model, "@a,b.jpg", "--format", "csv").out.splitlines()))[1]
     assert row[:2] == ["./@a,b.jpg", "'=1+[red]\x1b[2J"]
     assert "=1+[red]\\x1b[2J" in run("detect", model, "@a,b.jpg", "--draw", "out").out
+
+
+def test_deep_copies_give_the_detections_of_the_8_bit_photo(model, photos):
+    grey = np.asarray(ImageOps.autocontrast(Image.open(photos / "a.jpg").convert("L")))
+    detector = pliant.load(model)
+    expected = detector.detect(grey, min_confidence=0)[:2]
+    for deep in (
+        (grey * 1.96 + 7400).astype("u2"),
+        (grey * 4.0 - 500).astype("i4"),
+        (grey / 17 + 20).astype("f4"),
+    ):
+        Image.fromarray(deep).save(photos / "deep.tif")
+        found = detector.detect(photos / "deep.tif", min_confidence=0)[:2]
+        assert iou(expected.boxes, found.boxes).max(axis=1).min() > 0.9
+        assert found.scores == pytest.approx(expected.scores, abs=0.5)

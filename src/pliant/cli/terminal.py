@@ -62,10 +62,14 @@ def progress_display() -> Iterator[Progress]:
                 return
             if task:
                 bar.remove_task(task.id)
+            bar.start()  # not sooner: it would swallow the bar of a download
             bar.add_task(printable(stage), completed=done, total=total or None)
 
-    with bar:
+    try:
         yield update
+    finally:
+        if bar.tasks:
+            bar.stop()
 
 
 class _Lines:

@@ -47,6 +47,7 @@ def draw(image: ImageLike, detections: Detections, *, classes: Sequence[str] = (
         raise OptionError(f"draw takes the Detections of one image, not {type(detections).__name__}")
     picture = Image.fromarray(read_image(image))
     order = {label: index for index, label in enumerate(classes)}
+    outlines = []
     for index in reversed(range(len(detections))):  # the best ends up on top
         label, angle = str(detections.labels[index]), round(float(detections.angles[index]))
         caption = f"{label} {detections.confidences[index]:.2f}" + (f" {angle}°" if angle else "")
@@ -59,7 +60,9 @@ def draw(image: ImageLike, detections: Detections, *, classes: Sequence[str] = (
             picture.paste(colour, (patch.left, patch.top), opacity)
         if detections.points is not None:
             _draw_points(picture, detections.points[index], detections.boxes[index], colour)
-        draw_box(picture, detections.boxes[index], colour, caption)
+        outlines.append((detections.boxes[index], colour, caption))
+    for outline in outlines:  # over every mask
+        draw_box(picture, *outline)
     return picture
 
 
