@@ -10,21 +10,25 @@ import typer
 
 import pliant
 from pliant.cli.common import guarded
+from pliant.cli.grouped_help import GroupedCommand
 
 # In the order of `--help`. Command NAME is the function NAME of the module pliant.cli.NAME.
 COMMANDS: list[str] = [
+    "label",
     "check",
     "demo",
     "train",
     "detect",
+    "accept",
     "evaluate",
     "inspect",
+    "serve",
     "basis",
     "align",
     "index",
     "search",
 ]
-_WITHOUT_KERNELS = {"check"}
+_WITHOUT_KERNELS = {"accept", "check", "label"}
 
 
 def _show_version(wanted: bool) -> None:
@@ -52,7 +56,7 @@ def build_app() -> typer.Typer:
     app.callback()(_overview)
     for name in COMMANDS:
         command = getattr(import_module(f"pliant.cli.{name}"), name)
-        app.command(name)(guarded(command, uses_kernels=name not in _WITHOUT_KERNELS))
+        app.command(name, cls=GroupedCommand)(guarded(command, uses_kernels=name not in _WITHOUT_KERNELS))
     return app
 
 
