@@ -67,7 +67,7 @@ class Benchmarks:
                     path
                 )
             else:
-                pliant.train(pliant.load_dataset(self.arguments.data / name)).save(path)
+                pliant.train(pliant.load_dataset(self.arguments.data / name), features="colour").save(path)
         return path
 
     def each(self, detector, images, **options):

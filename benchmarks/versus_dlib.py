@@ -40,7 +40,7 @@ def main() -> None:
         for count in arguments.examples.split(","):
             data = whole.for_training() if count == "all" else with_examples(whole.for_training(), int(count))
             started = time.process_time()
-            detector = pliant.train(data, jobs=1)
+            detector = pliant.train(data, features="colour", jobs=1)
             seconds = time.process_time() - started
             estimate = np.mean([model.estimate.ap for model in detector.models if model.estimate] or np.nan)
             ap = pliant.evaluate(detector, test, jobs=1).mean_ap

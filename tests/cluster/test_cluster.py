@@ -117,8 +117,8 @@ def test_training_gives_the_local_model(client, demo_folder, tmp_path, monkeypat
         pliant.Sample(one.path, one.boxes, [label] * len(one.boxes))
         for one, label in zip(samples, labels, strict=True)
     )
-    pliant.train(data, jobs=client, method="roots").save(tmp_path / "far.pliant")
-    pliant.train(data, jobs=1, method="roots").save(tmp_path / "near.pliant")
+    pliant.train(data, jobs=client, features="colour").save(tmp_path / "far.pliant")
+    pliant.train(data, jobs=1, features="colour").save(tmp_path / "near.pliant")
     assert (tmp_path / "far.pliant").read_bytes() == (tmp_path / "near.pliant").read_bytes()
 
 

@@ -55,7 +55,6 @@ def fit(
     rows = np.empty(
         (count + len(support) + passes * recipe.new_rows_a_pass, component.length + 1), np.float32
     )
-    rows[:, 0] = recipe.bias_feature
     head, block_count, _ = component.blocks(positives.choices)
     centre = _mean_row(component, positives, negatives)
     _write_rows(component, positives, np.arange(count), positives.choices, centre, rows)
@@ -76,6 +75,7 @@ def fit(
         support = np.concatenate([support, added])
 
         labels = np.repeat([1, -1], [count, len(support)])
+        rows[: len(labels), 0] = recipe.bias_feature  # only these: the rest of the buffer is never paged in
         chosen = component.blocks(np.concatenate([positives.choices, support["choice"]]))[2]
         weights, alphas = solve_svm(
             rows[: len(labels)],
