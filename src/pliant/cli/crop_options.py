@@ -34,7 +34,7 @@ def parse_box(text: str | None) -> list[float] | None:
 
 def check_picture(path: Path, inputs: Iterable[Path | None]) -> None:
     """Fail before the work if a picture cannot be written to `path`, or would replace an input."""
-    if path.exists() and any(one and one.exists() and path.samefile(one) for one in inputs):
+    if path.exists() and any(image and image.exists() and path.samefile(image) for image in inputs):
         raise OptionError(f"{path}: is one of the input images, and would be overwritten")
     common.check_output(path, ".png", ".jpg", ".jpeg")
 

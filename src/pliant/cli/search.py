@@ -39,12 +39,12 @@ def search(
     else:
         rows = [
             [
-                one.path or f"image {one.position}",
-                ",".join(f"{v:.0f}" for v in one.box),
-                one.label,
-                f"{one.distance:.3f}",
+                match.path or f"image {match.position}",
+                ",".join(f"{v:.0f}" for v in match.box),
+                match.label,
+                f"{match.distance:.3f}",
             ]
-            for one in matches
+            for match in matches
         ]
         common.show_table(["image", "box", "label", "distance"], rows)
     if output:

@@ -40,7 +40,8 @@ def deep_values(picture: Any) -> Array | None:
             deep = max(tags.get(_BITS_PER_SAMPLE, (1,))) > 8
             planes = tags.get(_PLANAR) == 2 and picture.mode.startswith("RGB")
             signed_bytes = not deep and tags.get(_SAMPLE_FORMAT, (1,))[0] == 2
-            if (deep and planes) or signed_bytes:
+            swapped = picture.mode in ("I", "F") and getattr(tags, "prefix", b"") == b"MM"  # by Pillow 11
+            if (deep and planes) or signed_bytes or swapped:
                 return _tiff_values(picture.fp)
         if codec == "ppm" and picture.mode == "RGB" and arguments[-1] > 255:
             picture.fp.seek(offset)
@@ -75,7 +76,7 @@ def _first_page(file: IO[bytes]) -> Any:
     file.seek(0)
     try:
         return tifffile.TiffFile(file).pages[0]
-    except (LookupError, TypeError) as error:
+    except (tifffile.TiffFileError, LookupError, TypeError) as error:
         raise ValueError("a damaged TIFF") from error
 
 

@@ -11,7 +11,7 @@ from PIL import Image, ImageDraw
 from pliant.errors import ImageError
 from pliant.io.images import ImageLike, image_size, read_reduced
 from pliant.numerics.boxes import clip, sides
-from pliant.report.lettering import font
+from pliant.report.lettering import legible
 from pliant.retrieval.index import Match
 
 log = logging.getLogger("pliant")
@@ -24,14 +24,14 @@ def tile(pictures: Sequence[tuple[Image.Image, str]], size: tuple[int, int], col
     """Each picture fitted into a frame of this (width, height), with its caption below."""
     across, down = size[0] + _GAP, size[1] + _CAPTION_HEIGHT + _GAP
     sheet = Image.new("RGB", (columns * across + _GAP, -(-len(pictures) // columns) * down + _GAP), "white")
-    canvas, lettering = ImageDraw.Draw(sheet), font(_LETTER_SIZE)
+    canvas = ImageDraw.Draw(sheet)
     for number, (picture, caption) in enumerate(pictures):
         x, y = _GAP + number % columns * across, _GAP + number // columns * down
         scale = min(size[0] / picture.width, size[1] / picture.height)
         fitted = picture.resize((max(round(picture.width * scale), 1), max(round(picture.height * scale), 1)))
         sheet.paste("#eeeeee", (x, y, x + size[0], y + size[1]))
         sheet.paste(fitted, (x + (size[0] - fitted.width) // 2, y + (size[1] - fitted.height) // 2))
-        caption = " ".join(caption.split())[:200]
+        caption, lettering = legible(" ".join(caption.split())[:200], _LETTER_SIZE)
         while len(caption) > 1 and lettering.getlength(caption) > size[0]:
             caption = caption[:-2] + "…"
         canvas.text((x, y + size[1] + _CAPTION_HEIGHT / 2), caption, "black", lettering, anchor="lm")
