@@ -72,19 +72,17 @@ def demo_folder(tmp_path_factory):
 @pytest.fixture(scope="session")
 def random_mobilenet(tmp_path_factory):
     """A folder to give as `features`: mobilenet's graph with seeded weights, and no download."""
-    import onnx
     from safetensors.numpy import save_file
 
     from pliant.features.networks.weights import GRAPHS
 
     folder, random, tensors = tmp_path_factory.mktemp("mobilenet"), np.random.RandomState(0), {}
-    for slot in sorted(onnx.load(GRAPHS / "mobilenet.onnx").graph.input[3:], key=lambda slot: slot.name):
-        shape = [side.dim_value for side in slot.type.tensor_type.shape.dim]
+    for name, shape in sorted(json.loads((GRAPHS / "mobilenet.json").read_text())["shapes"].items()):
         if len(shape) == 4:  # He's scale keeps the maps from fading with depth
             values = random.standard_normal(shape) * np.sqrt(2 / np.prod(shape[1:]))
         else:
-            values = np.full(shape, slot.name.endswith(("weight", "running_var")))
-        tensors[slot.name] = values.astype(np.float32)
+            values = np.full(shape, name.endswith(("weight", "running_var")))
+        tensors[name] = values.astype(np.float32)
     save_file(tensors, folder / "model.safetensors")
     (folder / "config.json").write_text(json.dumps({"architecture": "mobilenetv3_large_100"}))
     return str(folder)

@@ -2,7 +2,7 @@
 
 python tools/export_graphs.py [NAME...]
 
-It needs the deep extra. `features/networks/onnx_runtime.py` says what a graph's inputs are.
+It needs the deep extra. `features/networks/onnx_runtime.py` says how a graph is filled.
 """
 
 import io
@@ -48,15 +48,19 @@ def traced(network, normalisation):
 
 
 def remove_weights(graph, tensors):
-    """Turn each into an input under its name in the file, which need not be its name in the class."""
+    """Make each external, under its name in the file, which need not be its name in the class."""
     by_value = {values.tobytes(): name for name, values in tensors.items()}
     names = {slot.name: slot.name for slot in (*graph.input, *graph.output)} | {"": ""}
     for weight in graph.initializer:
         names[weight.name] = by_value[weight.raw_data]
-        graph.input.append(
-            onnx.helper.make_tensor_value_info(names[weight.name], weight.data_type, weight.dims)
-        )
-    del graph.initializer[:], graph.value_info[:]
+        weight.name = names[weight.name]
+        weight.ClearField("raw_data")
+    for slot in graph.input[1:]:
+        graph.initializer.add(name=slot.name, data_type=onnx.TensorProto.FLOAT, dims=(3, 1, 1))
+    for weight in graph.initializer:
+        weight.data_location = onnx.TensorProto.EXTERNAL
+        weight.external_data.add(key="location", value="absent")
+    del graph.input[1:], graph.value_info[:]
     for node in graph.node:
         node.ClearField("name")
         for ends in (node.input, node.output):
@@ -70,11 +74,10 @@ def export(name):
     remove_weights(model.graph, load_file(folder / TENSORS))
     for output, width in zip(model.graph.output, network.widths, strict=True):
         output.type.tensor_type.shape.dim[3].dim_value = width
-    onnx.helper.set_model_props(
-        model, {key: json.dumps(getattr(network, key)) for key in ("strides", "widths")}
-    )
-    onnx.checker.check_model(model)
-    onnx.save(model, GRAPHS / f"{name}.onnx")
+    shapes = {weight.name: list(weight.dims) for weight in model.graph.initializer}
+    facts = {"strides": network.strides, "widths": network.widths, "shapes": shapes}
+    (GRAPHS / f"{name}.json").write_text(json.dumps(facts) + "\n")
+    (GRAPHS / f"{name}.onnx").write_bytes(model.SerializeToString())
 
     unit = network.strides[-1]
     pixels = np.random.default_rng(0).integers(0, 256, (3, 7 * unit, 4 * unit, 3), np.uint8)

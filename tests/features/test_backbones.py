@@ -47,9 +47,8 @@ def pixels(few_scenes):
 
 @pytest.mark.parametrize("name", NAMED)
 def test_a_shipped_graph_holds_standard_operators_and_no_weights(name):
-    model = onnx.load(GRAPHS / f"{name}.onnx")
-    onnx.checker.check_model(model)
-    assert not model.graph.initializer and model.ByteSize() < 100_000
+    model = onnx.load(GRAPHS / f"{name}.onnx", load_external_data=False)
+    assert not any(weight.raw_data for weight in model.graph.initializer) and model.ByteSize() < 100_000
     assert {node.domain for node in model.graph.node} == {""}
 
 
@@ -65,7 +64,8 @@ def test_maps_have_their_strides_and_depend_on_neither_batch_nor_thread(random_m
     with ThreadPoolExecutor(4) as pool:
         alone = np.concatenate([each[-1] for each in pool.map(network.maps, images[:, None])])
     assert np.linalg.norm(alone - maps[-1]) < 1e-4 * np.linalg.norm(alone - alone[::-1])
-    np.testing.assert_array_equal(open_session(network_graph(features.weights))(images)[2], maps[2])
+    onnx.checker.check_model(whole := network_graph(features.weights))
+    np.testing.assert_array_equal(open_session(whole)(images)[2], maps[2])
 
 
 def test_cells_are_the_same_after_saving_or_pickling(random_mobilenet, pixels):
