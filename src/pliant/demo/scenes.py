@@ -8,7 +8,7 @@ from PIL import Image, ImageDraw
 
 from pliant.datasets import Dataset, Sample
 from pliant.datasets.writers import write_voc
-from pliant.io.storage import PathLike, atomic
+from pliant.io.writing import PathLike, atomic
 from pliant.numerics.arrays import Array, Pixels
 from pliant.numerics.boxes import intersections
 
