@@ -18,6 +18,7 @@ from pliant.numerics.arrays import Array
 
 HIDDEN, BATCH, RATE, DECAY, DROPOUT = 192, 256, 3e-3, 0.05, 0.1
 STEPS = 120  # in each of an update's two rounds
+SIMILAR_STEPS, SIMILAR_THRESHOLD, BACKGROUND_LIKENESS, LIKENESS_SPREAD = 50, 0.4, 0.2, 0.35
 MAX_PHOTOS, MAX_NEW_PHOTOS = 150, 10  # the latest ones; the full model learns from all
 SHIFTED, RANDOM, MINED, MAX_OBJECTS = (60, 360), 100, 120, 60  # windows a photo
 
@@ -124,23 +125,25 @@ def find_similar(scene: Scene, drawn: Sample) -> Found:
     The rest of the photo is not known to be background, so only the windows least like them count as that.
     """
     random, (corners, labels) = np.random.default_rng(0), _objects(drawn)
+    classes, shapes = tuple(np.unique(labels).tolist()), window_shapes(_shapes(drawn, scene))
     places = np.concatenate([_scattered(drawn, scene.size, random) for _ in range(4)])
     windows = _cut(scene, drawn, places, random)
-    vectors, far = windows.vectors.astype(np.float32), windows.overlaps < 0.1
-    middle = vectors[far].mean(axis=0) if far.any() else 0
+    middle = windows.vectors[np.argsort(windows.overlaps)[: 2 * RANDOM]].mean(axis=0, dtype=np.float32)
     examples = scene.windows(corners)
     examples = np.concatenate([examples, scene.mirrored(examples)]) - middle
-    likeness = ((vectors - middle) @ examples.T / np.square(examples).sum(axis=1).clip(1e-6)).max(axis=1)
-    kept = ~far | (likeness < LIKENESS)
-    windows = Windows(*(column[kept] for column in vars(windows).values()))
-    classes = tuple(np.unique(labels).tolist())
-    model = QuickModel(
-        classes, _fit(windows, classes, None, SIMILAR_STEPS, random), window_shapes(_shapes(drawn, scene))
-    )
-    return model.detect(scene)
+    axes = examples.T / np.square(examples).sum(axis=1).clip(1e-6)
+    # The more the examples resemble each other, the more another object of their kind must.
+    owners = np.arange(len(examples)) % len(corners)
+    mutual = np.where(owners[:, None] == owners, 0, examples @ axes).max(axis=1)
+    least = float(np.median(mutual)) - LIKENESS_SPREAD
 
+    def likeness(vectors: Array) -> Array:
+        return ((vectors - middle) @ axes).max(axis=1)
 
-LIKENESS, SIMILAR_STEPS = 0.3, 50
+    kept = (windows.overlaps >= 0.1) | (likeness(windows.vectors) < max(least, BACKGROUND_LIKENESS))
+    known = Windows(*(column[kept] for column in vars(windows).values()))
+    found = QuickModel(classes, _fit(known, classes, None, SIMILAR_STEPS, random), shapes).detect(scene)
+    return found.where(likeness(scene.windows(found.boxes)) > least).above(SIMILAR_THRESHOLD)
 
 
 def _path(sample: Sample) -> Path:

@@ -33,7 +33,6 @@ if TYPE_CHECKING:
 
 FITTED_PHOTOS = 8
 LOOK_AHEAD, SHORTLIST = 100, 6
-SIMILAR_THRESHOLD = 0.5
 _NICENESS = {"Searcher": 4, "QuickTrainer": 6, "FullTrainer": 19}
 
 
@@ -82,7 +81,7 @@ class Loop:
         self._in_hand: Photo | None = None
         self._asked = 0
         self._saved_as: Path | None = None
-        self._started, self._closed, self._lock = threading.Event(), threading.Event(), threading.RLock()
+        self.started, self._closed, self._lock = threading.Event(), threading.Event(), threading.RLock()
 
     def __enter__(self) -> "Loop":
         threading.Thread(target=self._start, daemon=True).start()
@@ -143,13 +142,13 @@ class Loop:
 
     def similar(self, photo: Photo, drawn: Sequence[Box], present: Sequence[Box]) -> Found:
         """The objects like the `drawn` ones that have no box yet."""
-        if not self._started.wait(60):
+        if not self.started.wait(60):
             raise PliantError(self.notice or "the model is not ready yet")
         with self._first_in_line():
             found: Found = self._call("Searcher", "similar", as_sample(photo.path, drawn))
         taken = as_sample(photo.path, [*drawn, *present]).boxes
         free = np.maximum(boxes.coverage(found.boxes, taken), boxes.coverage(taken, found.boxes).T) < 0.6
-        return found.where(np.flatnonzero(free.all(axis=1))).above(SIMILAR_THRESHOLD)
+        return found.where(np.flatnonzero(free.all(axis=1)))
 
     def upcoming(self, count: int) -> list[Photo]:
         """The waiting photos that should teach the most, then others in the folder's order."""
@@ -176,16 +175,16 @@ class Loop:
     def _start(self) -> None:
         self.folder.ready.wait()
         self.folder.offer_classes(self._given_classes)
-        while not self._started.is_set() and not self._closed.is_set():
+        while not self.started.is_set() and not self._closed.is_set():
             with suppress(WorkerError):
                 try:
                     if self._readable():
                         self._features, self._state, self.notice = self._call("Searcher", "describe")
                         self.generation += len(self._models)
-                        self._started.set()
+                        self.started.set()
                         continue
                 except PliantError as error:
-                    self.notice = f"No model can be trained: {error}"
+                    self.notice = f"No model can be trained, but you can go on labelling.\n{error}"
                     self._drop("Searcher")
                     self._closed.wait(10)
             self._closed.wait(0.3)

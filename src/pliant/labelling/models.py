@@ -40,7 +40,9 @@ class Searcher:
             if features or isinstance(error, ImageError):
                 raise
             self._name, self._state = "colour", _fitted("colour", photos)
-            self._notice = f"Going on with colour features, which are less accurate. Cause: {error}"
+            self._notice = (
+                f"No pretrained network: going on with colour features, which are less accurate.\n{error}"
+            )
         self._scene_of = _scenes(self._state, 8)
         self._quick: QuickModel | None = None
         self._detectors: dict[str, Detector] = {}

@@ -9,11 +9,14 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
+import numpy as np
+
 from pliant.datasets.files import read_json
 from pliant.datasets.sample import Sample
 from pliant.errors import DatasetError, ImageError, OptionError
 from pliant.io.writing import atomic
 from pliant.labelling.files.base import Box, Editor, Frame
+from pliant.numerics.boxes import clip, sides
 
 OWN_FOLDER = ".pliant"
 State = Literal["unlabelled", "proposed", "reviewed"]
@@ -83,6 +86,8 @@ class PhotoLabels:
         before = self.read()
         if before.version != version and (writer, before.version) != self._last_write:
             raise ConflictError(f"{self.photo.name}: its labels were changed elsewhere")
+        if any(sides(clip(np.array(box.corners), *self.frame.size)).min() < 0.99 for box in boxes):
+            raise OptionError("a box covers at least one pixel of the photo")
         if not self.editor.keeps_ignored and any(box.ignore for box in boxes):
             raise OptionError("YOLO files have no room to mark a box as ignored")
         if state == "unlabelled" or (state == "proposed" and not boxes):

@@ -12,6 +12,7 @@ from pliant.errors import ImageError
 from pliant.io.images import walk_files
 from pliant.labelling.files.base import Editor
 from pliant.labelling.files.coco import CocoEditor, CocoFile
+from pliant.labelling.files.foreign import ForeignLabels
 from pliant.labelling.files.voc import VocEditor
 from pliant.labelling.files.yolo import ClassList, YoloEditor
 
@@ -40,7 +41,7 @@ class Editors:
                 coco = self._coco_files.setdefault(label.file, CocoFile(label.file))
                 return CocoEditor(coco, photo, label.name, label.image_id)
             if label.format not in FORMATS:
-                raise BadFile(label.file, "cannot be edited until it is converted")
+                return ForeignLabels(label.file, photo, self._inventory.sample(photo))
             return self._sidecar(label.format, label.file, photo)
 
         neighbour = self._neighbours.get(photo.parent) or next(reversed(self._neighbours.values()), None)

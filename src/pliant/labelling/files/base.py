@@ -141,6 +141,10 @@ class Editor(ABC):
         return replace(box, corners=corners) if min(x2 - x1, y2 - y1) >= 1 else None
 
 
+def boxes_of(sample: Sample) -> list[Box]:
+    return list(map(Box, map(_corners, sample.boxes), sample.labels.tolist(), sample.ignore.tolist()))
+
+
 def means_ignored(name: str) -> bool:
     """Whether a flag of this name makes training ignore its box."""
     return FLAGS.get(name.lower().replace("_", "")) in ("ignore", "crowd")

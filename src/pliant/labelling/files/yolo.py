@@ -88,7 +88,7 @@ class YoloEditor(Editor):
         text = read_text(self.file)
         lines = [line for line in text.splitlines() if line.strip()]
         rows = [row for row in map(split_row, lines) if row]
-        if rows and not any(re.fullmatch(r"[\d.e-]+", row[-1]) and len(row) >= 5 for row in rows):
+        if rows and not any(row[0].isdecimal() or re.fullmatch(r"[\d.]+\d", row[-1]) for row in rows):
             raise BadFile(self.file, "holds other text than YOLO labels")
         return lines, self._is_listed(text)
 

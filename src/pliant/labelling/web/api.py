@@ -38,11 +38,7 @@ class SentBox(BaseModel):
 class Boxes(BaseModel):
     boxes: list[SentBox] = Field(max_length=MAX_BOXES)
 
-    def checked(self) -> list[Box]:
-        if any(
-            min(box.corners[2] - box.corners[0], box.corners[3] - box.corners[1]) < 0.99 for box in self.boxes
-        ):
-            raise HTTPException(422, "a box is at least one pixel wide and high")
+    def as_boxes(self) -> list[Box]:
         return [Box(**dict(box)) for box in self.boxes]
 
 
@@ -86,7 +82,7 @@ def routes(loop: Loop) -> APIRouter:
 
     @api.put("/photos/{id}/labels")
     def put_labels(id: str, edit: Edit) -> Response:
-        photo, boxes = photo_of(id), edit.checked()
+        photo, boxes = photo_of(id), edit.as_boxes()
         loop.hold(photo)
         labels = folder.save(photo, boxes, edit.state, edit.version, edit.writer)
         loop.edited(photo, boxes, edit.finished)
@@ -99,7 +95,7 @@ def routes(loop: Loop) -> APIRouter:
 
     @api.post("/photos/{id}/similar")
     def find_similar(id: str, given: Boxes) -> Response:
-        photo, boxes = photo_of(id), given.checked()
+        photo, boxes = photo_of(id), given.as_boxes()
         photo.check_inside()
         drawn = [box for box in boxes if not box.pending and not box.ignore]
         return reply(_pending(loop.similar(photo, drawn, boxes)) if drawn else [])

@@ -1,6 +1,7 @@
 """The page's server, on loopback only."""
 
 import mimetypes
+import os
 import secrets
 import socket
 import threading
@@ -57,7 +58,10 @@ def _application(loop: Loop, token: str) -> FastAPI:
     @app.exception_handler(PliantError)
     @app.exception_handler(OSError)
     def explain(request: Request, error: Exception) -> Response:
-        return reply({"detail": str(error)}, 409 if isinstance(error, ConflictError) else 400)
+        return reply(
+            {"detail": str(error).replace(f"{loop.folder.root}{os.sep}", "")},
+            409 if isinstance(error, ConflictError) else 400,
+        )
 
     app.include_router(routes(loop), prefix=f"/{token}/api")
     app.mount(f"/{token}", StaticFiles(directory=_STATIC))

@@ -36,6 +36,7 @@ def status(loop: Loop, listing: int, since: int) -> dict[str, Any]:
             for photo, offer in loop.proposed.copy().items()
         },
         "generation": loop.generation,
+        "started": loop.started.is_set(),
         "notice": loop.notice,
         "quick": _training(loop.quick, folder.revision),
         "full": _training(loop.full, folder.revision) | {"exists": loop.has_model},

@@ -38,6 +38,9 @@ export async function confirm(title, text, action) {
   return Boolean(await show(title, body, [button(action, "yes", "primary"), button("Cancel", "")]));
 }
 
+export const explain = (title, lines) =>
+  show(title, make("pre", {}, make("code", {}, lines.join("\n\n"))), [button("Close", "")]);
+
 /** One of `[title, explanation]` pairs, by a click or its number. Resolves to its index, or to -1. */
 export async function choose(title, text, options) {
   const buttons = options.map(([name, explanation], at) =>

@@ -1,8 +1,10 @@
 // Building the page. Text only ever becomes text nodes, so no name can turn into markup.
 
+import { ICONS } from "./icons.js";
+
 export const $ = (id) => document.getElementById(id);
 
-const SVG_TAGS = new Set(["svg", "use", "path", "circle", "text"]);
+const SVG_TAGS = new Set(["svg", "path", "circle", "text"]);
 
 /** `make("span.soft", {title}, ...children)`. Keys that start with `on` or `--` are handlers and variables. */
 export function make(selector, attributes = {}, ...children) {
@@ -21,7 +23,7 @@ export function make(selector, attributes = {}, ...children) {
 }
 
 export const icon = (name) =>
-  make("svg.icon", { "aria-hidden": true }, make("use", { href: `icons.svg#${name}` }));
+  make("svg.icon", { viewBox: "0 0 20 20", "aria-hidden": true }, make("path", { d: ICONS[name] }));
 
 export const plural = (count, noun, many = `${noun}s`) =>
   `${count.toLocaleString("en")} ${count === 1 ? noun : many}`;

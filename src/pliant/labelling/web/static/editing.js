@@ -16,8 +16,12 @@ export async function addBox(corners) {
   const { sheet } = state;
   if (state.status.foreignCount) return convert();
   if (!state.activeClass) {
-    const text = "Name the first class. You can add, rename and merge classes later.";
-    state.activeClass = (await askName("What is this?", { text, button: "Add class" })) ?? "object";
+    const text = "You can add, rename and merge classes later.";
+    state.gesture = { corners }; // so that the box shows meanwhile
+    redraw();
+    state.activeClass = await askName("What is this?", { text, button: "Add class" });
+    state.gesture = null;
+    if (!state.activeClass) return redraw();
   }
   const label = state.activeClass;
   state.hidden.delete(label);
@@ -53,7 +57,7 @@ export async function findSimilar(label) {
     const found = await request("POST", `photos/${sheet.id}/similar`, { boxes });
     while (state.gesture) await new Promise(requestAnimationFrame);
     if (sheet !== state.sheet || (label && sheet.confirmed)) return;
-    const count = sheet.offer(found);
+    const count = sheet.offer(found.map((box) => ({ ...box, confidence: null }))); // not on the slider's scale
     if (count && label) sheet.grewAt = performance.now();
     if (count || !label) toast(count ? `Found ${count} more like yours.` : "Found no more like yours.");
   } finally {

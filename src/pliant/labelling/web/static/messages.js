@@ -1,11 +1,11 @@
 // What the page says of itself: progress, whether all is saved, what went wrong, and what to do next.
 
 import { attempt, run } from "./actions.js";
+import { explain } from "./dialog.js";
 import { $, capital, icon, make, plural, refill } from "./dom.js";
 import { open, sheets } from "./navigation.js";
 import { outbox, resolve } from "./saving.js";
 import { isDone, state } from "./state.js";
-import { showProblems } from "./tasks.js";
 
 const dismissed = new Set();
 const key = (name) => make("kbd", {}, name);
@@ -111,24 +111,27 @@ function drawBanners() {
       ["Convert…", () => run("convert")],
     );
   }
-  if (status.notice) addDismissable(status.notice);
-  if (status.problems.length) addDismissable("Some label files have problems.", ["Show", showProblems]);
+  const [headline, ...cause] = status.notice.split("\n");
+  if (headline) addDismissable(headline, ...(cause.length ? [["Why?", () => explain(headline, cause)]] : []));
+  if (status.problems.length)
+    addDismissable("Some label files have problems.", [
+      "Show",
+      () => explain("What cannot be read stays in its file as it is.", status.problems),
+    ]);
   const videos = status.videos.filter((video) => !video.taken);
   if (videos.length && state.order.length && !Object.keys(status.frames).length) {
-    addDismissable(`${videos[0].name} is a video. Its distinct frames can be labelled as photos.`, [
-      "Take frames…",
-      () => run("frames"),
-    ]);
+    const text = `${videos[0].name} is a video. Its distinct frames can be labelled as photos.`;
+    add("video", text, ["Take frames…", () => run("frames")], ["Dismiss", () => dismissed.add(text)]);
   }
   for (const [index, share] of Object.entries(status.frames))
-    add("", `Taking frames from ${status.videos[index]?.name}: ${Math.round(100 * share)}%`);
+    add("video", `Taking frames from ${status.videos[index]?.name}: ${Math.round(100 * share)}%`);
 
   refill($("banners"), banners, () =>
     banners.map(([kind, text, buttons]) =>
       make(
         `div.banner.${kind}`,
         {},
-        icon("warning"),
+        icon(kind === "video" ? "film" : "warning"),
         make("span", {}, text),
         buttons.map((pair) => action(...pair)),
       ),

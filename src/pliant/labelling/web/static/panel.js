@@ -79,8 +79,10 @@ function drawModel() {
     error && make("p.error", {}, error),
   ];
   const facts = [quick, full].map(({ running, photos, error }) => [running, photos, error]);
-  refill($("model"), [facts, estimates, generation > 0, state.classes], () => {
+  const starting = !state.status.started && !state.status.notice && state.order.length > 0;
+  refill($("model"), [facts, starting, estimates, generation > 0, state.classes], () => {
     if (!quick.running && !quick.photos && !quick.error) {
+      if (starting) return make("p.activity.busy", {}, make("i"), "Getting ready");
       return make(
         "p.soft",
         {},

@@ -21,6 +21,7 @@ export const cycleClassFilter = () => (state.classFilter = after(["", ...state.c
 export function drawStrip() {
   drawFilters();
   listed = state.order.filter(passesFilters);
+  $("thumbnails").classList.toggle("none", state.order.length > 0 && !listed.length);
   $("thumbnails").style.height = `${listed.length * ROW_HEIGHT + 10}px`;
   const wanted = [state.currentId, state.stateFilter, state.classFilter].join();
   if (followed !== wanted) {

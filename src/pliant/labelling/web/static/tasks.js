@@ -126,12 +126,3 @@ export async function showDoubt(doubt) {
 let doubtsSeen = 0;
 
 export const showNextDoubt = () => showDoubt(state.status.doubts[doubtsSeen++ % state.status.doubts.length]);
-
-export function showProblems() {
-  const list = make("pre", {}, make("code", {}, state.status.problems.join("\n\n")));
-  return show(
-    "Problems in label files",
-    [make("p", {}, "What cannot be read stays in its file as it is."), list],
-    [button("Close", "")],
-  );
-}
