@@ -117,7 +117,7 @@ def test_a_given_detector_proposes_at_once_and_a_killed_worker_comes_back(tmp_pa
         assert (proposals.model, desk.folder.classes) == ("given", ["fish"])
         assert actions(proposals.found.above(proposals.threshold), truth) == 0
 
-        loop._workers["Searcher"].close()
+        loop._workers._running["Searcher"].close()
         drawn = [Box(tuple(truth.boxes[0]), "fish")]
         with pytest.raises(pliant.PliantError, match="has ended"):
             loop.similar(photo, drawn, [])

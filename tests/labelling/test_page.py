@@ -160,7 +160,6 @@ def test_from_an_empty_folder_to_a_saved_model(tmp_path, new_tab):
                     tab.look("first-class")
                     tab.answer("fish")
                 expect(tab(".box:not(.pending)")).to_have_count(at + 1)
-                tab.press("Escape")
             expect(tab("#hint")).not_to_contain_text("Looking for more", timeout=TRAINING_MS)
             tab.press("x", "Enter")
             expect(tab("#name")).not_to_have_text("scene-000.jpg")
@@ -172,7 +171,6 @@ def test_from_an_empty_folder_to_a_saved_model(tmp_path, new_tab):
             tab.press("x")
             for box in scenes[name].boxes:
                 tab.drag(*box)
-                tab.press("Escape")
             tab.press("Enter")
             expect(tab("#progress-text")).to_have_text("2 of 6 reviewed")
             assert on_disk(tab, folder, name) == [["fish", *box] for box in scenes[name].boxes.tolist()]
@@ -206,6 +204,7 @@ def test_editing(tmp_path, put, serve, new_tab):
     tab.page.mouse.wheel(3000, 3000)
     tab.page.wait_for_function("document.getElementById('picture').getBoundingClientRect().right < 800")
     tab.drag(140, 50, 180, 90)
+    tab.click(160, 70)
     tab.press("0", "i", "Shift+ArrowLeft", "Alt+ArrowDown")
     assert on_disk(tab, tmp_path, "a.jpg")[1] == ["<img src=x>", 139, 50, 179, 91]
     assert pliant.load_dataset(tmp_path)[0].ignore.tolist() == [False, True]

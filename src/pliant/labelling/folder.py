@@ -2,6 +2,7 @@
 
 import json
 import threading
+import time
 import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -79,15 +80,17 @@ class PhotoFolder:
                 check_class_name(label)
             return self._note(photo, stored.write(boxes, state, version, writer), changed=True)
 
-    def samples(self) -> list[Sample]:
-        """The reviewed photos that may train, the latest edit last."""
+    def samples(self, limit: int | None = None) -> list[Sample]:
+        """The reviewed photos that may train, or the last `limit` of them, the latest edit last."""
+        photos = (photo for photo in self.photos.values() if photo.state == "reviewed")
+        photos = (photo for photo in photos if not photo.fault and not photo.held_out)
         samples = []
-        for photo in sorted(self.photos.values(), key=lambda photo: photo.revision):
-            if photo.state == "reviewed" and not photo.fault and not photo.held_out:
-                if photo.id not in self._samples:
-                    with suppress(PliantError, OSError):
-                        self.open(photo)
-                samples.append(self._samples.get(photo.id))
+        for photo in sorted(photos, key=lambda photo: (photo.revision, photo.id))[-(limit or 0) :]:
+            if photo.id not in self._samples:
+                with suppress(PliantError, OSError):
+                    self.open(photo)
+                time.sleep(0.001)  # the person's requests come first
+            samples.append(self._samples.get(photo.id))
         return [sample for sample in samples if sample]
 
     def add_class(self, name: str) -> str:

@@ -19,7 +19,7 @@ from pliant.numerics.arrays import Array
 HIDDEN, BATCH, RATE, DECAY, DROPOUT = 192, 256, 3e-3, 0.05, 0.1
 STEPS = 120  # in each of an update's two rounds
 SIMILAR_STEPS, SIMILAR_THRESHOLD, BACKGROUND_LIKENESS, LIKENESS_SPREAD = 50, 0.4, 0.2, 0.35
-MAX_PHOTOS, MAX_NEW_PHOTOS = 150, 10  # the latest ones; the full model learns from all
+MAX_NEW_PHOTOS = 10  # in one update
 SHIFTED, RANDOM, MINED, MAX_OBJECTS = (60, 360), 100, 120, 60  # windows a photo
 
 
@@ -63,7 +63,7 @@ class Learner:
 
     def learn(self, samples: Sequence[Sample]) -> bool:
         """Go on from the last `model`. Many new photos take several calls: False asks for another."""
-        wanted = {identity(sample): sample for sample in samples[-MAX_PHOTOS:]}
+        wanted = {identity(sample): sample for sample in samples}
         new = [key for key in wanted if key not in self._lessons]
         self._lessons = {key: lesson for key, lesson in self._lessons.items() if key in wanted}
         for key in new[-MAX_NEW_PHOTOS:]:

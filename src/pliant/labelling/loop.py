@@ -4,13 +4,13 @@ Three threads each keep one worker busy: the quick model learns every change in 
 follows at its own pace, and the searcher looks ahead at photos that wait.
 """
 
+import logging
 import pickle
 import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -24,16 +24,19 @@ from pliant.labelling.doubts import Doubt
 from pliant.labelling.files.base import Box
 from pliant.labelling.folder import PhotoFolder
 from pliant.labelling.found import Found
-from pliant.labelling.photo import Identity, Photo, as_sample, identity
-from pliant.labelling.worker import Worker, WorkerError
+from pliant.labelling.photo import Photo, as_sample
+from pliant.labelling.training import Training
+from pliant.labelling.worker import Workers
 from pliant.numerics import boxes
 
 if TYPE_CHECKING:
     from pliant.detection.detector import Detector
 
-FITTED_PHOTOS = 8
+FITTED_PHOTOS, MAX_QUICK_PHOTOS = 8, 150
 LOOK_AHEAD, SHORTLIST = 100, 6
-_NICENESS = {"Searcher": 4, "QuickTrainer": 6, "FullTrainer": 19}
+IN_HAND_SECONDS = 6
+
+log = logging.getLogger("pliant")
 
 
 class Proposals(NamedTuple):
@@ -45,19 +48,6 @@ class Proposals(NamedTuple):
     lesson: float
 
 
-@dataclass
-class Training:
-    """How far one model is. `revision` is the folder's when its latest finished training began."""
-
-    photos: int = 0
-    revision: int = -1
-    without: Photo | None = None
-    running: bool = False
-    stage: str = ""
-    error: str = ""
-    taught: list[Identity] = field(default_factory=list)
-
-
 class Loop:
     """Use it as a context manager. `model` is a detector to start from, and `features` a name."""
 
@@ -66,7 +56,7 @@ class Loop:
     ) -> None:
         self.folder, self._features = folder, features
         self._given_classes = model.classes if model else []
-        self.quick, self.full = Training(), Training()
+        self.quick, self.full = Training(folder, MAX_QUICK_PHOTOS), Training(folder)
         self.notice = ""
         self.estimates: list[tuple[int, dict[str, float]]] = []
         self.doubts: list[Doubt] = []
@@ -74,11 +64,11 @@ class Loop:
         self.generation = 0
         self._searches: dict[Photo, tuple[int, Search]] = {}
         self._scoreboard, self._looks = Scoreboard(), np.empty((0, 0))
-        self._workers: dict[str, Worker] = {}
+        self._workers = Workers(self._arguments)
         self._models = {"given": pickle.dumps(model)} if model else {}
         self._renames: list[tuple[str, str]] = []
         self._state = b""
-        self._in_hand: Photo | None = None
+        self._in_hand: tuple[Photo | None, float] = None, 0
         self._asked = 0
         self._saved_as: Path | None = None
         self.started, self._closed, self._lock = threading.Event(), threading.Event(), threading.RLock()
@@ -88,28 +78,26 @@ class Loop:
         return self
 
     def __exit__(self, *_: object) -> None:
-        with self._lock:
-            self._closed.set()
-            for worker in self._workers.values():
-                worker.close()
+        self._closed.set()
+        self._workers.close()
 
     @property
     def has_model(self) -> bool:
         return "full" in self._models
 
     def hold(self, photo: Photo | None) -> None:
-        """A photo in the person's hand may be half labelled. It trains once it is finished, or left."""
-        self._in_hand = photo
-
-    def edited(self, photo: Photo, labels: Sequence[Box], finished: bool) -> None:
-        with self._lock:
-            self._in_hand = None if finished else photo
-            if photo.state == "reviewed" and photo in self._searches:
-                self._scoreboard.add(self._searches[photo][1], as_sample(photo.path, labels))
+        """A photo in the person's hand may be half labelled. It trains once it is finished, left or idle."""
+        self._in_hand = photo, time.monotonic() + IN_HAND_SECONDS
 
     def opened(self, photo: Photo) -> None:
-        if self._in_hand is not photo:
-            self._in_hand = None
+        if self._held() is not photo:
+            self.hold(None)
+
+    def finished(self, photo: Photo, labels: Sequence[Box]) -> None:
+        self.hold(None)
+        with self._lock:
+            if photo in self._searches:
+                self._scoreboard.add(self._searches[photo][1], as_sample(photo.path, labels))
 
     def renamed(self, old: str, new: str) -> None:
         """The models call the class by its old name until they have trained again."""
@@ -117,24 +105,18 @@ class Loop:
             self._renames.append((old, new))
             for photo, (generation, search) in self._searches.items():
                 self._keep(photo, generation, search.renamed(old, new))
-            self.estimates = [
-                (
-                    photos,
-                    {
-                        new if name == old else name: ap
-                        for name, ap in aps.items()
-                        if name != old or new not in aps
-                    },
-                )
-                for photos, aps in self.estimates
-            ]
+            for _, aps in self.estimates:
+                if old in aps:
+                    aps.setdefault(new, aps.pop(old))
             self.doubts = []
 
     def propose(self, photo: Photo) -> Proposals | None:
-        """None until there is a model. What the model before the latest found is good enough, and instant."""
+        """None until there is a model. What a recent model found is good enough, and comes at once."""
         if not self.generation:
             return None
-        if self._searches.get(photo, (-9,))[0] < self.generation - 2:
+        known = self.proposed.get(photo)
+        allowed_age = 2 if known and len(known.found.above(known.threshold).boxes) else 0
+        if not known or self._searches[photo][0] < self.generation - allowed_age:
             with self._first_in_line():
                 self._search(photo)
         with self._lock:
@@ -145,7 +127,7 @@ class Loop:
         if not self.started.wait(60):
             raise PliantError(self.notice or "the model is not ready yet")
         with self._first_in_line():
-            found: Found = self._call("Searcher", "similar", as_sample(photo.path, drawn))
+            found: Found = self._workers.call("Searcher", "similar", as_sample(photo.path, drawn))
         taken = as_sample(photo.path, [*drawn, *present]).boxes
         free = np.maximum(boxes.coverage(found.boxes, taken), boxes.coverage(taken, found.boxes).T) < 0.6
         return found.where(np.flatnonzero(free.all(axis=1)))
@@ -168,26 +150,29 @@ class Loop:
         names = (self.folder.root / f"model{f'-{at}' if at > 1 else ''}.pliant" for at in count(1))
         path = self._saved_as or next(name for name in names if not name.exists())
         with self._first_in_line():
-            self._call("Searcher", "save", path)
+            self._workers.call("Searcher", "save", path)
         self._saved_as = path
         return path
 
     def _start(self) -> None:
         self.folder.ready.wait()
         self.folder.offer_classes(self._given_classes)
-        while not self.started.is_set() and not self._closed.is_set():
-            with suppress(WorkerError):
+        tried = None
+        while not self.started.is_set():
+            # After a failure, other photos or a new look at the folder may help.
+            if (state := (self.folder.listing, len(self._readable()))) != tried and state[1]:
+                tried = state
                 try:
-                    if self._readable():
-                        self._features, self._state, self.notice = self._call("Searcher", "describe")
-                        self.generation += len(self._models)
-                        self.started.set()
-                        continue
+                    self._features, self._state, self.notice = self._workers.call("Searcher", "describe")
+                    self.generation += len(self._models)
+                    self.started.set()
                 except PliantError as error:
                     self.notice = f"No model can be trained, but you can go on labelling.\n{error}"
-                    self._drop("Searcher")
-                    self._closed.wait(10)
-            self._closed.wait(0.3)
+                    self._workers.drop("Searcher")
+                if self.notice and not self._closed.is_set():
+                    log.warning("%s", self.notice.replace("\n", " "))
+            elif self._closed.wait(0.2):
+                return
         for step in (self._train_quick, self._train_full, self._look_ahead):
             threading.Thread(target=self._repeat, args=(step,), daemon=True).start()
 
@@ -202,53 +187,35 @@ class Loop:
 
     def _train_quick(self) -> bool:
         if "QuickTrainer" not in self._workers:
-            self._call("QuickTrainer", "warm_up", [photo.path for photo in self._readable()[:1]])
+            self._workers.call("QuickTrainer", "warm_up", [photo.path for photo in self._readable()[:1]])
 
         def train(samples: list[Sample]) -> bool:
-            model, self._looks, done = self._call("QuickTrainer", "train", samples)
+            model, self._looks, done = self._workers.call("QuickTrainer", "train", samples)
             self._publish("quick", model)
-            self.doubts = self._call("QuickTrainer", "doubts") if done else self.doubts
+            self.doubts = self._workers.call("QuickTrainer", "doubts") if done else self.doubts
             return bool(done)
 
-        return self._train(self.quick, train)
+        return self.quick.step(self._held(), train)
 
     def _train_full(self) -> bool:
-        def report(stage: str, done: int, total: int) -> None:
-            self.full.stage = stage
-
         def train(samples: list[Sample]) -> bool:
             if any((~sample.ignore).any() for sample in samples):
-                model, estimates = self._call("FullTrainer", "train", samples, progress=report)
+                model, estimates = self._workers.call("FullTrainer", "train", samples)
                 self._publish("full", model)
                 earlier = [pair for pair in self.estimates if pair[0] < len(samples)]
                 self.estimates = [*earlier, (len(samples), estimates)] if estimates else earlier
             return True
 
         # The first proposals come first.
-        return self.quick.photos > 0 and self._train(self.full, train)
+        return (self.quick.photos > 0 or self.quick.current) and self.full.step(self._held(), train)
 
-    def _train(self, training: Training, train: Callable[[list[Sample]], bool]) -> bool:
-        revision, in_hand = self.folder.revision, self._in_hand
-        if (revision, in_hand) == (training.revision, training.without):
-            return False
-        samples = [sample for sample in self.folder.samples() if not in_hand or sample.path != in_hand.path]
-        taught = list(map(identity, samples))
-        if set(taught) != set(training.taught):
-            training.running, training.error = True, ""
-            try:
-                if not train(samples):
-                    return True
-                training.photos = len(samples)
-            except PliantError as error:
-                training.error = str(error)
-            finally:
-                training.running, training.stage = False, ""
-        training.revision, training.without, training.taught = revision, in_hand, taught
-        return True
+    def _held(self) -> Photo | None:
+        photo, until = self._in_hand
+        return photo if time.monotonic() < until else None
 
     def _publish(self, model: str, content: bytes) -> None:
         with self._first_in_line():
-            self._call("Searcher", "use", model, content)
+            self._workers.call("Searcher", "use", model, content)
         self._models[model] = content
         self.generation += 1
 
@@ -277,7 +244,7 @@ class Loop:
         generation = self.generation
         try:
             photo.check_inside()
-            search: Search = self._call("Searcher", "search", photo.path)
+            search: Search = self._workers.call("Searcher", "search", photo.path)
         except ImageError as error:
             self.folder.note_fault(photo, error)
             raise
@@ -313,31 +280,13 @@ class Loop:
             with self._lock:
                 self._asked -= 1
 
-    def _call(self, name: str, method: str, *arguments: Any, **options: Any) -> Any:
-        """A worker that has died is made again, with the latest models."""
-        with self._lock:
-            if self._closed.is_set():
-                raise WorkerError("the loop has ended")
-            if name not in self._workers:
-                self._workers[name] = Worker(name, _NICENESS[name], *self._arguments(name))
-            worker = self._workers[name]
-        try:
-            return worker.call(method, *arguments, **options)
-        except WorkerError:
-            self._drop(name)
-            raise
-
     def _arguments(self, name: str) -> tuple[Any, ...]:
+        """A worker that has died is made again from these, with the latest models."""
         if name == "Searcher":
             photos = self._readable()
             spread = [photo.path for photo in photos[:: len(photos) // FITTED_PHOTOS + 1]]
             return self._features, spread, self._state, self._models
         return (self._state,) if name == "QuickTrainer" else (self._features, self._models)
-
-    def _drop(self, name: str) -> None:
-        with self._lock:
-            if name in self._workers:
-                self._workers.pop(name).close()
 
 
 def _waits(photo: Photo) -> bool:

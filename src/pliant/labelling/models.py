@@ -15,7 +15,6 @@ import pliant
 from pliant.datasets.sample import Sample
 from pliant.detection.detector import Detector
 from pliant.errors import ImageError, PliantError
-from pliant.execution.progress import Progress
 from pliant.features import get_features, restore_features
 from pliant.labelling.choosing import Search
 from pliant.labelling.doubts import Doubt
@@ -79,7 +78,7 @@ class Searcher:
 
 class QuickTrainer:
     def __init__(self, state: bytes) -> None:
-        self._scene_of = _scenes(state, 16)
+        self._scene_of = _scenes(state, 12)
         self._learner = Learner(self._scene_of)
 
     def warm_up(self, photos: Sequence[Path]) -> None:
@@ -103,11 +102,9 @@ class FullTrainer:
         last = models.get("full") or models.get("given")
         self._features, self._last = features, pickle.loads(last) if last else None
 
-    def train(
-        self, samples: Sequence[Sample], progress: Progress | None = None
-    ) -> tuple[bytes, dict[str, float]]:
+    def train(self, samples: Sequence[Sample]) -> tuple[bytes, dict[str, float]]:
         """The detector, and the estimated AP of the classes that have one."""
-        self._last = pliant.train(pliant.Dataset(samples), features=self._features, progress=progress)
+        self._last = pliant.train(pliant.Dataset(samples), features=self._features)
         estimates = {model.label: model.estimate.ap for model in self._last.models if model.estimate}
         return pickle.dumps(self._last), estimates
 

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
+from PIL import Image
 
 from pliant.features import Features
 from pliant.io.images import image_size, read_reduced
@@ -21,7 +22,7 @@ from pliant.numerics.arrays import Array
 
 SPAN = 0.75  # of a window's side, which the box takes
 SHIFT_UNIT = 0.2
-MAX_PIXELS = 4_000_000
+MIN_PIXELS = 1_000_000  # that a larger photo keeps
 MAX_PLACES = 12_000
 CANDIDATES = 400
 
@@ -30,8 +31,13 @@ class Scene:
     """A photo that is ready to be sampled. Boxes are in pixels of the whole photo."""
 
     def __init__(self, path: Path, features: Features) -> None:
-        factor = 2 * math.sqrt(math.prod(image_size(path)) / MAX_PIXELS)
+        factor = math.sqrt(math.prod(image_size(path)) / MIN_PIXELS)
         pixels, self.size, self._reduction = read_reduced(path, factor)
+        if (factor := int(factor / self._reduction)) > 1:  # only a JPEG is decoded smaller
+            pixels, self._reduction = (
+                np.asarray(Image.fromarray(pixels).reduce(factor)),
+                self._reduction * factor,
+            )
         self._features, self._source = features, features.prepare(pixels, False)
         # A network's cell sees far around it; HOG needs more of them.
         self.side = 4 if features.distinctive else 8

@@ -125,7 +125,8 @@ class YoloEditor(Editor):
             draft.write_bytes(text.encode())
 
     def remove(self) -> None:
-        self.file.with_name(PROPOSAL_LIST).touch()
+        if self.file.exists():
+            self.file.with_name(PROPOSAL_LIST).touch()
         super().remove()
 
     def rename(self, old: str, new: str) -> None:

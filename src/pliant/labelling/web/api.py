@@ -85,7 +85,8 @@ def routes(loop: Loop) -> APIRouter:
         photo, boxes = photo_of(id), edit.as_boxes()
         loop.hold(photo)
         labels = folder.save(photo, boxes, edit.state, edit.version, edit.writer)
-        loop.edited(photo, boxes, edit.finished)
+        if edit.finished:
+            loop.finished(photo, boxes)
         return reply({"version": labels.version, "row": row(photo), "classes": folder.classes})
 
     @api.get("/photos/{id}/proposals")

@@ -4,6 +4,7 @@ import mimetypes
 import os
 import secrets
 import socket
+import sys
 import threading
 from pathlib import Path
 
@@ -39,6 +40,7 @@ class PageServer:
 
     def run(self) -> None:
         """Serve until Ctrl+C or `stop`."""
+        sys.setswitchinterval(0.0005)  # a picture must not wait long for a thread that reads labels
         threading.Thread(target=self.loop.folder.read_labels, daemon=True).start()
         with self._socket, self.loop:
             self._server.run([self._socket])

@@ -4,8 +4,9 @@ from collections import Counter
 from typing import Any
 
 from pliant.labelling.frames import frames_folder
-from pliant.labelling.loop import Loop, Training
+from pliant.labelling.loop import Loop
 from pliant.labelling.photo import Photo
+from pliant.labelling.training import Training
 
 MAX_PROBLEMS, MAX_DOUBTS, UPCOMING = 50, 30, 12
 
@@ -38,8 +39,8 @@ def status(loop: Loop, listing: int, since: int) -> dict[str, Any]:
         "generation": loop.generation,
         "started": loop.started.is_set(),
         "notice": loop.notice,
-        "quick": _training(loop.quick, folder.revision),
-        "full": _training(loop.full, folder.revision) | {"exists": loop.has_model},
+        "quick": _training(loop.quick),
+        "full": _training(loop.full) | {"exists": loop.has_model},
         "estimates": loop.estimates,
         "doubts": [
             doubt._asdict() | {"photo": ids[doubt.photo]}
@@ -66,8 +67,5 @@ def row(photo: Photo) -> dict[str, Any]:
     }
 
 
-def _training(training: Training, revision: int) -> dict[str, Any]:
-    current = training.revision == revision and not training.without
-    return {name: getattr(training, name) for name in ("photos", "running", "stage", "error")} | {
-        "current": current
-    }
+def _training(training: Training) -> dict[str, Any]:
+    return {name: getattr(training, name) for name in ("photos", "running", "error", "current")}

@@ -203,7 +203,8 @@ addEventListener("keydown", (event) => {
   const name = Object.keys(ACTIONS).find((name) => ACTIONS[name][0].includes(key));
   if (name || key === " ") event.preventDefault();
   if (state.gesture) return key === "Escape" && cancelGesture();
-  if (name && (!event.repeat || REPEATING.has(name))) run(name, event.key);
+  // A held key goes no faster than the photos come.
+  if (name && (!event.repeat || (REPEATING.has(name) && (state.sheet || state.fault)))) run(name, event.key);
 });
 
 // A control that was clicked gives the keys back, so that Enter still accepts.

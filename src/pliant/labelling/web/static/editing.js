@@ -12,7 +12,7 @@ import { reveal, toPhoto, view } from "./view.js";
 
 const TIME_TO_SEE_MS = 500;
 
-export async function addBox(corners) {
+export async function addBox(corners, selects = false) {
   const { sheet } = state;
   if (state.status.foreignCount) return convert();
   if (!state.activeClass) {
@@ -25,11 +25,12 @@ export async function addBox(corners) {
   }
   const label = state.activeClass;
   state.hidden.delete(label);
-  sheet.add(corners, label);
+  const box = sheet.add(corners, label);
+  sheet.select(selects ? box : null); // or choosing the next class would relabel it
   // Where the model offers nothing of a class, its drawn boxes do.
   const own = sheet.offered.filter((box) => box.label === label);
   const unaided = own.length > 1 && own.every((box) => box.drawn) && !sheet.rejected.length;
-  if (unaided && !sheet.confirmed) findSimilar(label).catch(() => {});
+  if (unaided && !sheet.confirmed && state.status.started) findSimilar(label).catch(() => {});
 }
 
 export function addBoxInTheMiddle() {
@@ -38,7 +39,7 @@ export function addBoxInTheMiddle() {
     ...toPhoto([width / 2 - 50, height / 2 - 50]),
     ...toPhoto([width / 2 + 50, height / 2 + 50]),
   ];
-  return addBox(tidied(corners.map(Math.round), state.sheet.size));
+  return addBox(tidied(corners.map(Math.round), state.sheet.size), true);
 }
 
 /** Propose more objects like the person's own of one class, or of all. */

@@ -78,11 +78,11 @@ export class Sheet {
   /** A drawn box takes the place of the proposal that it corrects. */
   add(corners, label) {
     const box = keyed({ corners, label, drawn: true });
-    this.selectedKey = box.key;
     this.#edit([
       ...this.boxes.filter((other) => !other.pending || iou(other.corners, corners) < SAME_OBJECT),
       box,
     ]);
+    return box;
   }
 
   /** A proposal that the person has touched is theirs. */

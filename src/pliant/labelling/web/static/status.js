@@ -7,6 +7,8 @@ import { recover } from "./saving.js";
 import { isDone, redraw, state } from "./state.js";
 
 const POLL_MS = 500;
+const askedId = location.hash.slice(1);
+let firstId;
 let latest = Promise.resolve();
 
 /** Requests take turns, so that no answer overtakes a later one. */
@@ -61,10 +63,12 @@ async function ask() {
 
 function follow(before) {
   const { sheet, status, photos } = state;
-  if (!photos.has(state.currentId)) {
-    const wanted = photos.get(location.hash.slice(1));
-    const first = wanted ?? state.order.find((photo) => !isDone(photo)) ?? state.order[0];
+  // The first photo shows before it is known which ones wait.
+  const provisional = status.ready && !before?.ready && state.currentId === firstId;
+  if (provisional || !photos.has(state.currentId)) {
+    const first = photos.get(askedId) ?? state.order.find((photo) => !isDone(photo)) ?? state.order[0];
     Object.assign(state, { currentId: null, sheet: null });
+    firstId = first?.id;
     if (first) open(first.id);
   } else if (state.fault && before.listing !== status.listing) open(state.currentId);
   else if (sheet && photos.get(sheet.id).revision > sheet.revision) refresh();

@@ -22,6 +22,7 @@ async function allSaved() {
 async function modelIsWanted() {
   await request("POST", "release");
   await poll();
+  if (!state.status.started && state.status.notice) throw new Error(state.status.notice);
   if (state.status.full.current) return true;
   const { exists, photos } = state.status.full;
   const body = [working("Training on all reviewed photos. It is saved as soon as it is done.")];
