@@ -39,10 +39,15 @@ def test_classes_without_boxes_and_their_order_last(put, desk):
             first.folder.add_class(name)
 
 
-def test_only_reviewed_photos_outside_the_test_split_train(put, desk):
-    put(dict.fromkeys(["train/a.jpg", "train/b.jpg", "train/c.jpg", "test/d.jpg"]))
+@pytest.mark.parametrize("split", ["train", "valid"])
+def test_only_reviewed_photos_outside_the_test_split_train(put, desk, split):
+    put(dict.fromkeys([f"{split}/a.jpg", f"{split}/b.jpg", f"{split}/c.jpg", "test/d.jpg"]))
     first = desk()
-    for name, state in (("train/a.jpg", "reviewed"), ("train/b.jpg", "proposed"), ("test/d.jpg", "reviewed")):
+    for name, state in (
+        (f"{split}/a.jpg", "reviewed"),
+        (f"{split}/b.jpg", "proposed"),
+        ("test/d.jpg", "reviewed"),
+    ):
         first.write(name, [Box((0, 0, 9, 9), "ant")], state)
     for folder in (first.folder, desk().folder):
         assert [sample.path.name for sample in folder.samples()] == ["a.jpg"]
@@ -74,7 +79,7 @@ def test_copies_are_set_aside_and_the_splits_that_they_gave_stay(tmp_path, put, 
     assert {file.name for file in desk().folder.foreign} == set(names)
     convert(tmp_path)
     assert contents(tmp_path) == before and not desk().folder.foreign
-    assert (tmp_path / "a.xml").exists() == (names[0] == "all.csv")
+    assert (tmp_path / "a.xml").exists()
 
 
 def test_conversion_keeps_masks(tmp_path, put):

@@ -51,18 +51,26 @@ def convert(root: Path, *, everything: bool = False) -> Path:
         for file in files:
             os.renames(file, aside / file.relative_to(root))
             undo.callback(os.renames, aside / file.relative_to(root), file)
-        for split, document in documents.items():
-            names = (f"{split}{at or ''}.json" for at in count())
+
+        def write(stem: str, suffix: str, text: str) -> None:
+            names = (f"{stem}{at or ''}{suffix}" for at in count())
             target = next(root / name for name in names if not (root / name).exists())
             with atomic(target) as draft:
-                draft.write_text(json.dumps(document), "utf-8")
+                draft.write_text(text, "utf-8")
             undo.callback(target.unlink)
-        if _summary(load_dataset(root)) == before:
-            undo.pop_all()
-            return aside
-    if everything:
-        raise DatasetError("the converted labels would not read as the originals do, so nothing was changed")
-    return convert(root, everything=True)  # the copies that went had said which photo is in which split
+
+        for split, document in documents.items():
+            write(split, ".json", json.dumps(document))
+        if _summary(load_dataset(root)) != before:  # the copies that went had said what is in which split
+            for split in data.splits:
+                lines = (os.path.relpath(str(sample.path), root) for sample in data.members(split))
+                write(split, ".txt", "".join(f"{Path(line).as_posix()}\n" for line in lines))
+        if _summary(load_dataset(root)) != before:
+            raise DatasetError(
+                "the converted labels would not read as the originals do, so nothing was changed"
+            )
+        undo.pop_all()
+    return aside
 
 
 def _summary(data: Dataset) -> dict[Path | None, tuple[list[str], list[str]]]:

@@ -13,7 +13,7 @@ from pliant.numerics.arrays import Array
 
 MAX_BOXES, MAX_BACKGROUNDS = 1500, 500
 MIN_EXAMPLES = 6
-RIDGE, SHARPNESS, MARGIN = 0.1, 1.5, 0.6
+RIDGE, SHARPNESS, MARGIN = 0.1, 1.5, 0.5
 
 
 class Doubt(NamedTuple):

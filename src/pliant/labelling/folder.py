@@ -212,19 +212,24 @@ class PhotoFolder:
 
 
 def _held_out(root: Path, inventory: Inventory) -> set[Path]:
-    """The photos of test and validation splits, which no model may see. If that is all of them, none."""
+    """The photos of test and validation splits, which no model may see, as far as that leaves some."""
 
     @cache
     def by_folder(folder: Path) -> list[str]:
         return list(filter(is_split_word, folder.parts[len(root.parts) :]))
 
-    def is_apart(photo: Path) -> bool:
-        splits = inventory.labels[photo].splits if photo in inventory.labels else by_folder(photo.parent)
-        names = set(map(standard_name, splits))
-        return "test" in names or ("val" in names and "train" not in names)
-
-    apart = set(filter(is_apart, inventory.images))
-    return apart if len(apart) < len(inventory.images) else set()
+    splits = {
+        photo: set(
+            map(
+                standard_name,
+                label.splits if (label := inventory.labels.get(photo)) else by_folder(photo.parent),
+            )
+        )
+        for photo in inventory.images
+    }
+    tests = {photo for photo, names in splits.items() if "test" in names}
+    others = {photo for photo, names in splits.items() if "val" in names and "train" not in names}
+    return next((apart for apart in (tests | others, tests) if len(apart) < len(splits)), set())
 
 
 def check_class_name(name: str) -> str:

@@ -75,6 +75,12 @@ def pooled(first: Found, second: Found) -> Found:
     return merged._replace(confidences=confidences).joined(NOTHING).above(MIN_CONFIDENCE)
 
 
+def unclaimed(found: Found, taken: Array) -> Found:
+    """The proposals that lie neither in nor around a box that is there already."""
+    inside, around = boxes.coverage(found.boxes, taken), boxes.coverage(taken, found.boxes).T
+    return found.where(np.maximum(inside, around).max(axis=1, initial=0) < 0.6)
+
+
 def leaders(clashes: Array) -> Array:
     """The indices, in order, that clash with no earlier one that was kept."""
     free = np.ones(len(clashes), bool)

@@ -23,11 +23,10 @@ from pliant.labelling.choosing import Scoreboard, Search, lesson
 from pliant.labelling.doubts import Doubt
 from pliant.labelling.files.base import Box
 from pliant.labelling.folder import PhotoFolder
-from pliant.labelling.found import Found
+from pliant.labelling.found import Found, unclaimed
 from pliant.labelling.photo import Photo, as_sample
 from pliant.labelling.training import Training
 from pliant.labelling.worker import Workers
-from pliant.numerics import boxes
 
 if TYPE_CHECKING:
     from pliant.detection.detector import Detector
@@ -128,9 +127,7 @@ class Loop:
             raise PliantError(self.notice or "the model is not ready yet")
         with self._first_in_line():
             found: Found = self._workers.call("Searcher", "similar", as_sample(photo.path, drawn))
-        taken = as_sample(photo.path, [*drawn, *present]).boxes
-        free = np.maximum(boxes.coverage(found.boxes, taken), boxes.coverage(taken, found.boxes).T) < 0.6
-        return found.where(np.flatnonzero(free.all(axis=1)))
+        return unclaimed(found, as_sample(photo.path, [*drawn, *present]).boxes)
 
     def upcoming(self, count: int) -> list[Photo]:
         """The waiting photos that should teach the most, then others in the folder's order."""

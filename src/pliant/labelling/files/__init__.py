@@ -48,10 +48,12 @@ class Editors:
         format, folder = "voc", photo.parent
         if neighbour:
             model = self.of(neighbour)
+            # Labels next door are read only while the folder has none of its own.
+            shares = neighbour.parent == photo.parent or not model.file.is_relative_to(self._root)
             if isinstance(model, CocoEditor):
-                if neighbour.parent == photo.parent or photo.is_relative_to(model.file.parent):
+                if shares or photo.is_relative_to(model.file.parent):
                     return model.beside(photo)
-            elif neighbour.parent == photo.parent:
+            elif shares:
                 format, folder = model.format, model.file.parent
             elif model.format == "yolo":
                 format = "yolo"

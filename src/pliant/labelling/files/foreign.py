@@ -5,7 +5,7 @@ from typing import NoReturn
 
 from pliant.datasets.files import BadFile
 from pliant.datasets.sample import Sample
-from pliant.labelling.files.base import Box, Editor, boxes_of
+from pliant.labelling.files.base import Box, Editor, Size, boxes_of
 
 
 class ForeignLabels(Editor):
@@ -21,7 +21,14 @@ class ForeignLabels(Editor):
     def parse(self, entry: str) -> Box:
         return self._boxes[int(entry)]
 
-    def patch(self, *_: object) -> NoReturn:
-        raise BadFile(self.file, "cannot be edited until it is converted")
+    def patch(self, old: Box | None, new: Box) -> str:
+        self._refuse()
 
-    store = remove = patch
+    def store(self, entries: list[str], proposed: bool, size: Size | None) -> None:
+        self._refuse()
+
+    def remove(self) -> None:
+        self._refuse()
+
+    def _refuse(self) -> NoReturn:
+        raise BadFile(self.file, "cannot be edited until it is converted")

@@ -78,7 +78,7 @@ export async function convert(everything = false) {
     everything
       ? "YOLO files have no room to mark a box as ignored. COCO has."
       : `pliant edits VOC, YOLO and COCO files in place, but not ${names}.`,
-    "Labels that are in no editable file are written as COCO. The originals move, unchanged, into the folder's .pliant subfolder.",
+    "Labels that no such file holds yet are written as COCO. The originals move, unchanged, into the folder's .pliant subfolder.",
   ];
   if (everything)
     text[1] =
