@@ -14,6 +14,7 @@ from pliant.detection.detections import Detections
 from pliant.detection.header import Header
 from pliant.detection.ranking import rank_objects
 from pliant.detection.scanning import ScanSettings, find_objects
+from pliant.detection.second_stage import SecondStage
 from pliant.detection.sizes import SizeRange, check_size_range, wanted_sizes
 from pliant.detection.view import View, angles_within
 from pliant.detection.voc_release5 import read_voc_release5
@@ -21,7 +22,7 @@ from pliant.errors import OptionError
 from pliant.execution.parallel import map_work
 from pliant.features import Features, get_features, restore_features, save_features
 from pliant.io.depth import DEFAULT_DEPTH_RULE, DEPTH_RULES
-from pliant.io.images import ImageLike
+from pliant.io.images import ImageLike, image_size
 from pliant.io.storage import load_archive, save_archive
 from pliant.io.writing import PathLike, as_path
 
@@ -54,6 +55,8 @@ class Detector:
         They identify the image files that it was trained on.
     depth_rule : str
         How images of more than 8 bits become its pixels.
+    second_stage : SecondStage or None
+        The learned heads that propose further boxes and judge all of them.
 
     Examples
     --------
@@ -72,6 +75,7 @@ class Detector:
     rotate: float = 0.0
     training_digests: frozenset[str] = field(default_factory=frozenset)
     depth_rule: str = DEFAULT_DEPTH_RULE
+    second_stage: SecondStage | None = None
 
     def __repr__(self) -> str:
         return f"<Detector of {', '.join(self.classes)}: {self.method} on {self.features.name}>"
@@ -157,7 +161,8 @@ class Detector:
             *wanted,
             *(rival for model in self.models if model.label in wanted for rival in model.calibration.rivals),
         }
-        models = [model for model in self.models if model.label in searched]
+        stage = self.second_stage
+        models = [model for model in self.models if stage or model.label in searched]
         features, settings = (
             get_features(self.features, device),
             ScanSettings(int(levels), sizes, exact, continuous),
@@ -166,9 +171,11 @@ class Detector:
         chances = max(len(angles) / len(angles_within(self.rotate)), 1)
 
         def search(threads: int | None, picture: ImageLike) -> Detections:
-            view = View.of(picture, features, finest_cell(self.models, sizes), self.depth_rule)
+            cell = stage.finest_cell(image_size(picture), sizes) if stage else finest_cell(self.models, sizes)
+            view = View.of(picture, features, cell, self.depth_rule)
+            find = partial(stage.find, learned_turn=self.rotate) if stage else find_objects
             found = rank_objects(
-                models, find_objects(view, models, angles, settings, threads), view.image_size, chances
+                models, find(view, models, angles, settings, jobs=threads), view.image_size, chances
             )
             needed = [thresholds[label] if label in wanted else np.inf for label in found.labels.tolist()]
             return replace(found[found.confidences >= np.array(needed)], classes=tuple(self.classes))
@@ -189,6 +196,7 @@ class Detector:
             "rotate": self.rotate,
             "depth_rule": self.depth_rule,
             "training_digests": sorted(self.training_digests),
+            "second_stage": self.second_stage and self.second_stage.state(),
         }
         save_archive(path, "model", FORMAT_VERSION, content)
 
@@ -227,6 +235,7 @@ def load(path: PathLike) -> Detector:
         depth_rule = content.get("depth_rule", DEFAULT_DEPTH_RULE if path in bundled.values() else "fixed")
         if depth_rule not in tuple(DEPTH_RULES):
             raise ValueError(f"the field `depth_rule` must be {' or '.join(DEPTH_RULES)}, not {depth_rule!r}")
+        stage = content.get("second_stage")
         return Detector(
             features,
             header.get("method", str),
@@ -235,6 +244,9 @@ def load(path: PathLike) -> Detector:
             header.number("rotate", 0, 360),
             frozenset(header.items("training_digests", str)),
             depth_rule,
+            None
+            if stage is None
+            else SecondStage.restore(stage, features, [model.label for model in models]),
         )
 
     return load_archive(path, "model", FORMAT_VERSION, build)

@@ -68,9 +68,9 @@ def find_objects(
     density = settings.levels_per_octave / view.features.levels_per_octave
     found = []
     for model, candidates in zip(models, zip(*by_view, strict=True), strict=True):
-        sized, rule = _within(np.concatenate(candidates), settings.size_range), model.suppression
+        sized, rule = within(np.concatenate(candidates), settings.size_range), model.suppression
         found.append(
-            _within(suppress(sized, rule.overlap, rule.vote_temperature, density), settings.size_range)
+            within(suppress(sized, rule.overlap, rule.vote_temperature, density), settings.size_range)
         )
     return found
 
@@ -120,7 +120,8 @@ class Search:
         smallest, largest = wanted_sizes(model.sizes_in(view.image_size), settings.size_range)
         side, fits = component.side, _OVERSIZE * float(min(view.size / component.extent))
         # An image too small for any wanted size still gets its best window.
-        finest, coarsest = smallest / side, max(min(largest / side, fits), smallest / side)
+        finest = max(smallest / side, view.min_cell)
+        coarsest = max(min(largest / side, fits), finest)
         return cell_sizes(
             finest, coarsest, view.features.cell_size * 2**settings.phase, settings.levels_per_octave
         )
@@ -182,7 +183,7 @@ def scan(
         yield Hits(bool(twin), places.start + chosen, *component.score(windows, bool(twin)), penalties)
 
 
-def _within(candidates: Array, size_range: SizeRange) -> Array:
+def within(candidates: Array, size_range: SizeRange) -> Array:
     if size_range == (None, None):
         return candidates
     sizes = boxes.sizes(candidates["box"])

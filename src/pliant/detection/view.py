@@ -13,7 +13,7 @@ from PIL import Image
 
 from pliant.errors import OptionError
 from pliant.features import Features
-from pliant.features.resampling import Box
+from pliant.features.resampling import Box, Octaves
 from pliant.io.depth import DEFAULT_DEPTH_RULE
 from pliant.io.images import ImageLike, image_size, read_reduced
 from pliant.numerics import boxes
@@ -44,6 +44,7 @@ class View:
     An object that is turned anticlockwise by `angle` degrees stands upright in the view. The middle of the
     view shows the point `pivot` of the image. Of several that share an angle, each has its own `stretch` of
     the image's longer side. Training's views are `revisited`, so their features are worth a place in a cache.
+    No template is tried with cells under `min_cell` pixels. `prepared` spares the features their own work.
     """
 
     features: Features
@@ -55,6 +56,8 @@ class View:
     angle: float = 0.0
     revisited: bool = False
     stretch: tuple[float, float] = (-math.inf, math.inf)
+    min_cell: float = 0.0
+    prepared: Any = None
 
     @classmethod
     def of(
@@ -83,7 +86,7 @@ class View:
             fillcolor=self._typical_colour,
         )
         size, pivot = tuple(extent * self.reduction), tuple(boxes.centres(box))
-        return replace(self, pixels=np.asarray(pixels), size=size, pivot=pivot, angle=angle)
+        return replace(self, pixels=np.asarray(pixels), size=size, pivot=pivot, angle=angle, prepared=None)
 
     def turned_parts(self, angle: float) -> Iterator["View"]:
         """Turned views that cover the image. Turned whole, a long one would fill a huge square."""
@@ -124,7 +127,11 @@ class View:
 
     @cached_property
     def source(self) -> Any:
-        return self.features.prepare(self.pixels, self.revisited)
+        return self.features.prepare(self.pixels, self.revisited) if self.prepared is None else self.prepared
+
+    @cached_property
+    def octaves(self) -> Octaves:
+        return Octaves.of(self.pixels)
 
     @cached_property
     def _picture(self) -> Image.Image:

@@ -15,9 +15,12 @@ from pliant.features import Features, get_features
 from pliant.io.writing import PathLike, as_path, check_target
 from pliant.training.calibration import calibrate
 from pliant.training.checkpoint import Checkpoint
+from pliant.training.continuing import continued, open_start
 from pliant.training.options import Options, find_method
 from pliant.training.recipe import recipe_for
 from pliant.training.run import TrainingRun
+from pliant.training.second_stage import train_second_stage
+from pliant.training.working_photos import WorkingPhotos
 
 log = logging.getLogger("pliant")
 
@@ -42,6 +45,7 @@ def train(
     size_range: SizeRange | None = None,
     enlarge: bool = True,
     cache_mb: float = 600,
+    start: Detector | PathLike | None = None,
     checkpoint: PathLike | None = None,
     roots_file: PathLike | None = None,
     output: PathLike | None = None,
@@ -79,7 +83,7 @@ def train(
     rotate : float
         Also learn from, and find, objects turned by up to so many degrees.
     box_regression : bool
-        Adjust the boxes, and let windows vote.
+        Adjust the boxes, and let windows vote. False also leaves out the second stage.
     cost : float, optional
         The SVM's C.
     size_range : (float or None, float or None), optional
@@ -88,6 +92,9 @@ def train(
         False stops the default range at the templates' own size, which is faster.
     cache_mb : float
         Memory for hard negatives.
+    start : Detector or path, optional
+        Go on from this detector, in a fraction of the time. Its classes that `data` lacks stay as they are.
+        For the others, give the earlier photos too: what they alone showed is partly forgotten.
     checkpoint : path, optional
         Finished stages are kept in this file, resumed from it, and removed at the end.
     roots_file : path, optional
@@ -114,8 +121,10 @@ def train(
     _check_types(features, device, progress)
     if output is not None:
         check_target(output, "model")
-    extractor = get_features(features, device)
-    recipe = recipe_for(extractor)
+    earlier = open_start(start, features, method)
+    extractor = get_features(earlier.features if earlier else features, device)
+    method = earlier.method if earlier else method
+    recipe = recipe_for(extractor, bool(earlier.second_stage) if earlier else box_regression is not False)
     options = Options(
         recipe,
         find_method(recipe.method if method is None else method),
@@ -134,12 +143,23 @@ def train(
         enlarge=enlarge,
         cache_mb=cache_mb,
     )
-    run = TrainingRun(data, classes, extractor, options, jobs, progress)
+    run = TrainingRun(data, classes, extractor, options, jobs, progress, earlier)
     saved = Checkpoint(checkpoint, run.features)
     roots = run.roots(saved if roots_file is None else Checkpoint(roots_file, run.features))
     if options.basis == "shared":
         options = replace(options, basis=run.pooled_basis(roots))
-    models, threshold = calibrate(run.models(roots, options, saved), run.photos, recipe)
+    trained, stage = run.models(roots, options, saved), None
+    if isinstance(run.images, WorkingPhotos):
+        stage, trained = train_second_stage(
+            run.images,
+            trained,
+            run.folds,
+            options,
+            earlier.second_stage if earlier else None,
+            run.threads,
+            progress,
+        )
+    models, threshold = calibrate(trained, run.photos, recipe)
     if weak := [
         model.label for model in models if model.estimate and model.estimate.recall < recipe.useful_recall
     ]:
@@ -149,7 +169,10 @@ def train(
             " or ".join(map(repr, weak)),
         )
     digests = frozenset(photo.digest for photo in run.photos)
-    detector = Detector(run.features, options.method.name, models, threshold, float(rotate), digests)
+    detector = Detector(
+        run.features, options.method.name, models, threshold, float(rotate), digests, second_stage=stage
+    )
+    detector = continued(earlier, detector) if earlier else detector
     if output is not None:
         detector.save(output)
     saved.remove()

@@ -96,9 +96,12 @@ class Photos:
 
     def __init__(self, photos: list[Photo], features: Features, plans: Sequence[ClassModel]) -> None:
         self._photos, self.features, self.plans = photos, features, plans
-        self.finest_cell = finest_cell(plans)
         self._kept: dict[int, View] = {}
         self._room = _KEPT_PIXEL_BYTES
+
+    @property
+    def finest_cell(self) -> float:
+        return finest_cell(self.plans)
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_kept": {}, "_room": _KEPT_PIXEL_BYTES}

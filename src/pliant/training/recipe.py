@@ -6,6 +6,8 @@ Sizes are square roots of box areas, overlaps are IoU, and scores are in units o
 from dataclasses import dataclass, replace
 
 from pliant.features import Features
+from pliant.features.backbones.backbone import Backbone
+from pliant.refinement.heads import BACKBONE_WIDTHS
 
 
 @dataclass(frozen=True)
@@ -146,6 +148,83 @@ class Recipe:
     threshold_prior_objects: int = 10  # a class with few objects stays near the threshold of all
     useful_recall: float = 0.1  # below it, the user is warned
 
+    # The second stage. Sizes are in working pixels.
+    second_stage: bool = False
+    working_object_size: float = 56  # of the median object: seven cells of the proposer's finest level
+    working_small_size: float = 12  # the smallest tenth of the objects get this, whatever it costs
+    working_image_size: tuple[float, float] = (352, 768)  # fewer lose large objects' detail; more cost time
+    free_zoom: float = 1.3  # an image is not enlarged beyond this just because it is small
+    max_zoom: float = 2.0  # beyond it there is nothing more to see
+    share_preference: float = 0.02  # in doubt, objects keep their share of the image rather than their pixels
+    known_sizes: tuple[float, float] = (14, 200)  # the pretrained heads find at least these
+    fitted_squares: int = 12  # the templates' PCA needs few cells
+    fitted_side: int = 256
+
+    # Its schedule.
+    rounds: float = 20  # for the usual set, in about a fifth of the time that a nano YOLO is fine-tuned for
+    usual_photos: int = 50
+    rounds_power: tuple[float, float] = (0.3, 0.6)  # of the number of photos, for fewer and for more
+    usual_pixels: float = 400_000
+    area_power: float = 0.6  # larger images hold more to learn
+    area_range: tuple[float, float] = (0.15, 2)
+    photos_a_round: int = 64  # they are held in memory together
+    proposer_steps: int = 28  # in a round; the two heads then take about equally long
+    pixels_a_step: int = 160_000  # small batches: steps count for more than their noise
+    proposer_rate: float = 0.0018  # twice as much undoes the pretraining
+    proposer_momentum: float = 0.8
+    crops_a_round: int = 900
+    kept_crops: int = 40_000  # 220 MB
+    crops_a_step: int = 192
+    epochs_a_round: float = 0.4  # old crops are seen again for a twentieth of the cost of new ones
+    closing_epochs: tuple[float, float] = (1.5, 3)  # before the estimate, and at the end
+    refiner_rate: float = 0.002
+    refiner_momentum: float = 0.9
+    refiner_decay: float = 0.1
+    deviation_floor: float = 0.2  # of the mean one, so that a nearly constant value is not blown up
+    warm_up_steps: int = 10  # until the optimiser knows the gradients' sizes
+    decay_share: float = 0.6  # of the steps, at the end, in which the rate falls
+    held_out_share: float = 0.6  # of the rounds, which the held-out photos sit out
+    held_out_pace: float = 0.25  # the rate falls to this share first, or its noise would lower the estimate
+    held_out_weight: float = 2.0  # afterwards they are drawn more often, to catch up
+    max_held_out: int = 400  # enough for an estimate
+    effort_again: tuple[float, float] = (
+        0.5,
+        0.25,
+    )  # of the rounds, with `start`: for new classes, and known ones
+    min_held_out: int = 4  # of photos that `start` never saw; fewer would give an estimate by chance
+    proposer_loss: tuple[float, float] = (1, 1)  # the focus on large errors, and the weight of the box
+    refiner_box_weight: float = 2
+
+    # What it sees.
+    tile_sides: tuple[int, int] = (224, 352)
+    tile_in_objects: float = 1.5  # of the size of nearly the largest
+    tiles_on_objects: float = 0.7  # the rest lie anywhere, and teach the background
+    tile_overhang: float = 0.08
+    zoom_spread: float = 0.35  # logarithms
+    stretch_spread: float = 0.07
+    colour_spreads: tuple[float, float, float, float] = (
+        0.25,
+        0.18,
+        0.04,
+        0.03,
+    )  # saturation, contrast, brightness, tint
+    class_balance: float = 0.5  # 1 would draw every class equally often
+    crowd_balance: float = 0.3  # and every photo
+    min_visible: float = 0.4  # an object that is cut to less is neither found nor missed
+    close_crops: float = 0.05  # users also give photos that are cropped to their object
+    close_margin: float = 0.25
+    turned_photos: float = 0.6  # with `rotate`; the boxes of the others are tighter
+    box_spreads: tuple[float, float] = (0.02, 0.25)  # from a proposer's best boxes to a template's worst
+    mined_crops: float = 0.5  # the refiner's job is the proposer's mistakes
+    random_crops: float = 0.05
+    min_mined_score: float = 0.03
+    mined_a_tile: int = 12
+    mined_hit_weight: float = 0.3  # labelled boxes already show the objects
+    mined_rounds: int = 10  # the proposer soon stops making mistakes on the photos that it learns from
+    symmetry_objects: int = 96
+    min_symmetry_objects: int = 8
+    has_an_up: float = 0.8  # the share of objects that must agree on it; chance is a half
+
 
 HOG = Recipe()
 # Colour changes at an object's outline, so templates are larger and see across it.
@@ -153,8 +232,36 @@ COLOUR = replace(HOG, template_cells=(47, 78), context_cells=1)
 # A cell already sees its surroundings. A turned copy costs a run of the network, which hardly tells it from
 # the original.
 BACKBONE = replace(HOG, template_cells=(25, 64), tilts=(0.0, 0.0))
+# Templates are one witness of three, on the maps of one pass: small ones, briefly trained, do as well.
+TWO_STAGES = replace(
+    BACKBONE,
+    second_stage=True,
+    template_cells=(12, 25),
+    root_rounds=1,
+    model_rounds=1,
+    last_mining_rounds=3,
+    places_a_round=100_000,
+    min_visits=10,
+    max_visits=24,
+    max_repeats=1,
+    stock_scenes=0,
+    max_first_examples=100,
+    max_positives=150,
+    max_components=2,
+    cached_windows=(300, 1000),
+    cached_an_example=5,
+    near_ranks=(0, 4),
+    final_solve=(3, 0.05),
+    folds=3,
+    # The raw scores are log-odds already.
+    prior_curve=(1.6, 0.3),
+    prior_spread=0.8,
+    class_spread=0.4,
+)
 
 
-def recipe_for(features: Features) -> Recipe:
+def recipe_for(features: Features, second_stage: bool = False) -> Recipe:
     """Other features with cells at two resolutions are taken to be like HOG, the rest like a backbone."""
+    if second_stage and isinstance(features, Backbone) and features.network.widths == BACKBONE_WIDTHS:
+        return TWO_STAGES
     return COLOUR if features.name == "colour" else HOG if features.fine_ratio > 1 else BACKBONE

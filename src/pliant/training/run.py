@@ -4,13 +4,15 @@ import logging
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from functools import partial
 
 from pliant.datasets.given import Data, as_dataset
 from pliant.deformation.shared import SharedBasis
 from pliant.detection.class_model import ClassModel
-from pliant.detection.detector import choose_classes
+from pliant.detection.detector import Detector, choose_classes
 from pliant.detection.models.flows import flows_from_mean
+from pliant.detection.second_stage import SecondStage
 from pliant.errors import DatasetError
 from pliant.execution.parallel import Jobs, is_cluster, map_work, thread_count
 from pliant.execution.progress import Progress, tracked
@@ -25,6 +27,8 @@ from pliant.training.passes import Passes
 from pliant.training.photos import Photos, survey
 from pliant.training.planning import plan_class, review_plan
 from pliant.training.schedule import Schedule
+from pliant.training.second_stage import first_fold
+from pliant.training.working_photos import WorkingPhotos, choose_scale
 
 log = logging.getLogger("pliant")
 Stage = Callable[[list[ClassModel], int, Progress | None], Trained]
@@ -39,6 +43,7 @@ class TrainingRun:
         options: Options,
         jobs: Jobs,
         progress: Progress | None,
+        start: Detector | None = None,
     ) -> None:
         self.options, self.jobs, self.threads, self.progress = options, jobs, thread_count(jobs), progress
         dataset = as_dataset(data).for_training()
@@ -52,12 +57,24 @@ class TrainingRun:
                 raise DatasetError(cause)
             log.warning("%s; it is left out", cause)
             self.labels.remove(label)
-        self.features = features.fitted([photo.image for photo in photos], self.threads)
+        if options.recipe.second_stage:
+            stage = SecondStage(choose_scale(photos, self.labels, options), (), options.size_range)
+            if start and start.second_stage and not set(start.classes) <= set(self.labels):
+                stage = replace(stage, scale=start.second_stage.scale)  # the classes that stay need it
+            working = WorkingPhotos(photos, features, stage)
+            working.fit_features(self.labels, options.recipe, self.threads)
+            self.images: Photos = working
+        else:
+            self.images = Photos(photos, features.fitted([photo.image for photo in photos], self.threads), ())
+        self.photos, self.features = photos, self.images.features
         self._plans = [plan_class(label, photos, self.features, options) for label in self.labels]
         for plan in self._plans:
             review_plan(plan, photos, options.recipe)
-        self.photos, self.images = photos, Photos(photos, self.features, self._plans)
+        self.images.plans = self._plans
         self.folds = Folds.deal(self.images, options.seed, options.recipe)
+        if options.recipe.second_stage:
+            seen = start.training_digests if start and set(start.classes) & set(self.labels) else frozenset()
+            self.folds = first_fold(self.folds, photos, options.recipe, seen)
 
     def roots(self, saved: Checkpoint) -> list[ClassModel]:
         key = stage_key(self.photos, self.features.state(), self.options.of_roots)

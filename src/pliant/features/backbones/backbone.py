@@ -11,7 +11,14 @@ from pliant.errors import ImageError, OptionError
 from pliant.execution.parallel import map_work
 from pliant.features.backbones.cache import MemoryCache
 from pliant.features.backbones.levels import LevelLayout, Levels
-from pliant.features.backbones.maps import joined, projected, stored_maps, template_maps, template_stages
+from pliant.features.backbones.maps import (
+    chosen_maps,
+    joined,
+    projected,
+    stored_maps,
+    template_maps,
+    template_stages,
+)
 from pliant.features.backbones.projection import ChannelWhitening, Projection
 from pliant.features.networks import Network, load_network
 from pliant.features.networks.devices import CPU
@@ -46,17 +53,12 @@ class Backbone:
     device: str = CPU
     channels: int = _CHANNELS
     length: float = _CELL_LENGTH
-    revisits: bool = False
-    """Whether images come again, as in training: their maps are kept on disk, and cells in memory."""
 
     legend = "Cells of one colour reward the same thing: the brighter, the more."
     fine_ratio = 1
     smoothness = 0.05
     distinctive = True
     levels_per_octave = 3
-    template_cells = (25, 64)
-    context_cells = 0
-    tilts = (0.0, 0.0)  # a turned copy costs a run of the network, which hardly tells it from the original
 
     def __post_init__(self) -> None:
         self.cell_size = self.layout.stride
@@ -95,15 +97,11 @@ class Backbone:
 
     def on(self, device: str) -> "Backbone":
         """The same features, computed on another device."""
-        return replace(self, device=device, revisits=False)
-
-    @property
-    def rounding(self) -> Quantizer:
-        return self.quantizer
+        return replace(self, device=device)
 
     def fitted(self, images: Sequence[ImageLike], jobs: int = 1) -> "Backbone":
         if self.projection:
-            return replace(self, revisits=True)
+            return self
         if not len(images):
             raise OptionError(f"the backbone {self.name} needs at least one image to fit its PCA to")
         network, count = self.network, min(len(images), _FITTED_IMAGES)
@@ -126,7 +124,7 @@ class Backbone:
             pairs = [pair for pair in results if not isinstance(pair, ImageError)]
             if not pairs:
                 raise ImageError(str(results[0]))
-            return replace(self, projection=Projection.fit(pairs, widths, self.channels - 1), revisits=True)
+            return replace(self, projection=Projection.fit(pairs, widths, self.channels - 1))
 
     def detailed(self, cells: int) -> "Backbone":
         return replace(self, layout=replace(self.layout, coarsest=max(self.layout.coarsest, cells)))
@@ -146,15 +144,25 @@ class Backbone:
         return Quantizer(-reach, reach)
 
     def prepare(self, pixels: Pixels, keep: bool = True) -> Levels:
-        network, fit, keep = self.network, self._fit, keep and self.revisits
+        network, fit = self.network, self._fit
         # A GPU computes maps faster than a disk gives them back.
-        stored = keep and self.device == CPU
+        stored = keep and self.device == CPU and self.layout.coarsest > 0
 
         def run(packed: Array) -> Array:
             maps = stored_maps(network, self.weights, packed) if stored else template_maps(network, packed)
             return projected(maps, fit.matrix) + fit.offset
 
         return Levels(pixels, self.layout, run, _memory(fit, self.device) if keep else None)
+
+    @cached_property
+    def single_level(self) -> "Backbone":
+        """These features from one run of the network on the image as it is."""
+        return replace(self, layout=replace(self.layout, coarsest=0, enlargement=1))
+
+    def sharing(self, pixels: Pixels, maps: Sequence[Array]) -> Levels:
+        """What `single_level.prepare` gives, from the network's maps of these pixels."""
+        cells = projected(chosen_maps(self.network, maps), self._fit.matrix) + self._fit.offset
+        return self.single_level.prepare(pixels, keep=False).holding(np.ascontiguousarray(cells))
 
     def sample(self, source: Levels, box: Box, rows: int, columns: int) -> Array:
         return self.sample_many(source, np.array([box]), np.array([[rows, columns]])).reshape(

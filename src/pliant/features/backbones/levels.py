@@ -37,6 +37,7 @@ class LevelLayout:
     The network gives a cell for each `stride` pixels, and wants a multiple of `unit` cells. Level 0 has
     `coarsest`² cells, and the last one shows the image at `enlargement` times its size. Cells come from the
     coarsest level whose own are at most `slack` times as large. A run has about `tile`² cells at most.
+    With a `coarsest` of 0, the last level is the only one.
     """
 
     stride: int
@@ -62,10 +63,16 @@ class Levels:
         self._size = pixels.shape[1], pixels.shape[0]
         self._side = math.sqrt(math.prod(self._size))
         finest = min(layout.enlargement * self._side / layout.stride, _MAX_CELLS)
-        steps = max(math.ceil(math.log2(finest / layout.coarsest) - 0.3), 0)
-        self._counts = np.geomspace(layout.coarsest, finest, steps + 1).tolist()
+        coarsest = layout.coarsest or finest
+        steps = max(math.ceil(math.log2(finest / coarsest) - 0.3), 0)
+        self._counts = np.geomspace(coarsest, finest, steps + 1).tolist()
         self._levels: dict[int, Array] = {}
         self._locks = [threading.Lock() for _ in self._counts]
+
+    def holding(self, cells: Array) -> "Levels":
+        """With a last level that has been computed already."""
+        self._levels[len(self._counts) - 1] = cells
+        return self
 
     def sample(self, box: Box, length: float, cells: Array) -> None:
         """Turn the zeros in `cells` into the cells that tile `box`, of nearly this `length`."""

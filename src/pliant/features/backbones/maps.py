@@ -11,7 +11,7 @@ from pliant.features.networks.weights import Weights
 from pliant.features.resampling import unpack
 from pliant.numerics.arrays import Array
 
-_CACHE_VERSION = 4
+_CACHE_VERSION = 5
 
 
 def template_stages(network: Network) -> list[int]:
@@ -21,21 +21,29 @@ def template_stages(network: Network) -> list[int]:
 
 def template_maps(network: Network, packed: Array) -> list[Array]:
     """The (rows, columns, channels) maps of packed pixels."""
-    every = network.maps(unpack(packed)[None])
+    return chosen_maps(network, network.maps(unpack(packed)[None]))
+
+
+def chosen_maps(network: Network, every: Sequence[Array]) -> list[Array]:
+    """`template_maps`, from all of the network's maps of one image."""
     maps = [every[stage][0] for stage in template_stages(network)]
     if len(maps) > 1:  # rectified responses have long tails, which would rule the PCA
-        maps = [np.copysign(np.sqrt(np.abs(cells)), cells) for cells in maps]
+        maps = list(map(signed_root, maps))
     return maps
 
 
 def stored_maps(network: Network, weights: Weights, packed: Array) -> list[Array]:
-    """`template_maps` through the disk cache, in its half precision whether or not they were there."""
+    """`template_maps` through the disk cache, in its bfloat16 whether or not they were there."""
     digest = hashlib.sha256(f"{_CACHE_VERSION} {weights} {network.runtime} {packed.shape}".encode())
     digest.update(packed.data)
     if not (maps := disk_cache().get(digest.hexdigest())):
-        maps = [cells.astype(np.float16) for cells in template_maps(network, packed)]
+        # A float's upper half, rounded. NumPy's float16 takes four times as long to make and to read.
+        maps = [
+            ((cells.view(np.uint32) + 0x8000) >> 16).astype(np.uint16)
+            for cells in template_maps(network, packed)
+        ]
         disk_cache().put(digest.hexdigest(), maps)
-    return [cells.astype(np.float32) for cells in maps]
+    return [np.left_shift(cells, 16, dtype=np.uint32).view(np.float32) for cells in maps]
 
 
 def joined(maps: Sequence[Array]) -> Array:
@@ -50,6 +58,12 @@ def projected(maps: Sequence[Array], matrix: Array) -> Array:
     for coarse in maps[1:]:
         cells += _doubled(np.tensordot(coarse, matrix[width:], 1))
     return cells
+
+
+def signed_root(cells: Array) -> Array:
+    sizes = np.abs(cells)
+    sizes += 1e-20
+    return np.divide(cells, np.sqrt(sizes, out=sizes), out=sizes)
 
 
 def _doubled(cells: Array) -> Array:

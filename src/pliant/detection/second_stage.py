@@ -1,0 +1,250 @@
+"""The search of a detector with heads: templates and the proposer find candidates, and the refiner judges.
+
+Both read one run of the network at the working scale. A box's probability is the geometric mean of the
+proposer's and the refiner's, and its log-odds gain from the score of the template that fires on it.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass, replace
+from functools import partial
+from itertools import pairwise, product
+from typing import Any
+
+import numpy as np
+
+from pliant.detection.class_model import ClassModel
+from pliant.detection.header import Header
+from pliant.detection.locating import CANDIDATE
+from pliant.detection.scanning import ScanSettings, find_objects, within
+from pliant.detection.sizes import SizeRange, check_size_range
+from pliant.detection.view import View
+from pliant.errors import ImageError
+from pliant.execution.parallel import map_work
+from pliant.features import Features
+from pliant.features.backbones.backbone import Backbone
+from pliant.numerics import boxes
+from pliant.numerics.arrays import Array
+from pliant.numerics.blas import one_blas_thread
+from pliant.refinement import decoding, windows
+from pliant.refinement.heads import MIN_PROPOSAL, SAME_PROPOSAL, Heads, Proposals, merge
+from pliant.refinement.networks import STRIDES
+from pliant.refinement.scale import WorkingScale
+
+MAX_WORKING_PIXELS = 400_000_000
+FINEST_CELL = 10.0
+"""In working pixels. Templates' cells are interpolated from those of stride 16, so finer ones tell little."""
+TEMPLATE_SCORES = -1.2, 0.5
+TEMPLATE_WEIGHT, PROPOSER_SHARE, PROPOSED_BOX_SHARE = 1.0, 0.5, 0.4
+MIN_TEMPLATE_PROPOSAL = -0.5
+SAME_DETECTION, MIN_PROBABILITY = 0.45, 0.003
+_TILE, _TILE_MARGIN = 1280, 192
+_CROPS_AT_ONCE = 20
+_TURN_STEP = 2  # of the templates' angles; the heads tolerate more
+
+
+@dataclass(frozen=True, eq=False)
+class SecondStage:
+    """Each class belongs to one of the `heads`. `size_range` is what the user asked for in training."""
+
+    scale: WorkingScale
+    heads: tuple[Heads, ...]
+    size_range: SizeRange = (None, None)
+
+    def finest_cell(self, image_size: tuple[int, int], size_range: SizeRange = (None, None)) -> float:
+        """For `View.of`: crops of small objects gain from twice the working resolution."""
+        return STRIDES[0] / self.scale.zooms(image_size, self._sizes(size_range))[0]
+
+    def find(
+        self,
+        view: View,
+        models: Sequence[ClassModel],
+        angles: Sequence[float],
+        settings: ScanSettings,
+        learned_turn: float,
+        jobs: int | None = 1,
+    ) -> list[Array]:
+        """As `find_objects`, with log-odds for raw scores. The heads know turns of up to `learned_turn`."""
+        sizes = self._sizes(settings.size_range)
+        learned = [angle for angle in angles if abs(angle) <= learned_turn]
+        others = sorted({abs(angle) for angle in angles} - {abs(angle) for angle in learned})[::-_TURN_STEP]
+        with one_blas_thread():
+            found = [self._search(view, models, learned, replace(settings, size_range=sizes), jobs)]
+            for angle in (angle for angle in angles if abs(angle) in others):
+                for turned in view.turned_parts(angle):
+                    flat = View.of(turned.pixels, view.features, 0)
+                    zooms = [zoom * view.reduction for zoom in self.scale.zooms(view.image_size, sizes)]
+                    upright = self._search(
+                        flat, models, [0.0], replace(settings, size_range=(None, None)), jobs, zooms
+                    )
+                    found.append([_turned_back(records, turned) for records in upright])
+        return [one_an_object(within(np.concatenate(own), sizes)) for own in zip(*found, strict=True)]
+
+    def judge(
+        self,
+        view: View,
+        models: Sequence[ClassModel],
+        templates: Sequence[Array],
+        cells: Sequence[Proposals],
+        jobs: int | None,
+    ) -> list[Array]:
+        """Each model's records, from its `templates`' records and the likely `cells` of each of the heads."""
+        network, image = backbone_of(view.features).network, view.octaves
+        by_label = {model.label: records for model, records in zip(models, templates, strict=True)}
+        found = {}
+        for heads, proposed in zip(self.heads, cells, strict=True):
+            own = [by_label.get(label, np.empty(0, CANDIDATE)) for label in heads.labels]
+            candidates, scores = _with_templates(merge(proposed), np.concatenate(own), view.image_size)
+            batches = np.array_split(candidates / view.reduction, math.ceil(len(candidates) / _CROPS_AT_ONCE))
+            looks = zip(*map_work(partial(heads.refine, network, image), batches, jobs), strict=True)
+            refined, verdicts = map(np.concatenate, looks)
+            final = PROPOSED_BOX_SHARE * candidates + (1 - PROPOSED_BOX_SHARE) * refined * view.reduction
+            final = boxes.clip(final, *view.image_size)
+            probabilities = scores**PROPOSER_SHARE * verdicts ** (1 - PROPOSER_SHARE)
+            for label, records, column in zip(heads.labels, own, probabilities.T, strict=True):
+                likely = (column > MIN_PROBABILITY) & (boxes.areas(final) > 0)
+                found[label] = _records(final[likely], column[likely], records)
+        return [found[model.label] for model in models]
+
+    def propose(self, working: View, jobs: int | None = 1) -> tuple[View, list[Proposals]]:
+        """The likely cells of each of the heads, and the view with the maps that templates can share."""
+        features = backbone_of(working.features)
+        tiles = list(product(_spans(working.pixels.shape[0]), _spans(working.pixels.shape[1])))
+
+        def look(tile: tuple[tuple[slice, range], tuple[slice, range]]) -> tuple[Any, list[Proposals]]:
+            (down, rows), (across, columns) = tile
+            pixels = np.ascontiguousarray(working.pixels[down, across])
+            maps, found = features.network.maps(pixels[None]), []
+            for heads in self.heads:
+                cells, scores = heads.propose(maps)
+                cells = cells + [across.start, down.start] * 2
+                middles = boxes.centres(cells)
+                own = (middles >= [columns.start, rows.start]) & (middles < [columns.stop, rows.stop])
+                cells = boxes.clip(cells * working.reduction, *working.image_size)
+                usable = own.all(axis=1) & (boxes.sides(cells).min(axis=1) > working.reduction)
+                found.append(Proposals(cells[usable], scores[usable]))
+            return features.sharing(pixels, maps) if len(tiles) == 1 else None, found
+
+        sources, found = zip(*map_work(look, tiles, jobs if len(tiles) > 1 else 1), strict=True)
+        return replace(working, prepared=sources[0]), _joined(found)
+
+    def state(self) -> dict[str, Any]:
+        heads = [heads.state() for heads in self.heads]
+        return {"scale": asdict(self.scale), "heads": heads, "size_range": self.size_range}
+
+    @classmethod
+    def restore(cls, state: dict[str, Any], features: Features, labels: Sequence[str]) -> "SecondStage":
+        if not isinstance(features, Backbone):
+            raise ValueError("the field `second_stage` needs a backbone")
+        header = Header(state, "second_stage")
+        scale = Header(header.get("scale", dict), "scale")
+        heads = tuple(map(Heads.restore, header.items("heads", dict)))
+        if sorted(label for some in heads for label in some.labels) != sorted(labels):
+            raise ValueError("the field `heads` must hold each class once")
+        working = WorkingScale(
+            scale.number("factor", 1e-6, 1e6),
+            int(scale.number("power", 0, 1)),
+            scale.pair("image_sizes"),
+            scale.pair("object_sizes"),
+            scale.number("max_zoom", 1, 100),
+        )
+        smallest, largest = header.get("size_range", list)
+        return cls(working, heads, check_size_range((smallest, largest)))
+
+    def _sizes(self, size_range: SizeRange) -> SizeRange:
+        return self.size_range if size_range == (None, None) else size_range
+
+    def _search(
+        self,
+        view: View,
+        models: Sequence[ClassModel],
+        angles: Sequence[float],
+        settings: ScanSettings,
+        jobs: int | None,
+        zooms: Sequence[float] = (),
+    ) -> list[Array]:
+        cells, templates = [], []
+        for zoom in zooms or self.scale.zooms(view.image_size, settings.size_range):
+            working, proposed = self.propose(working_view(view, zoom), jobs)
+            cells.append(proposed)
+            templates.append(find_objects(working, models, angles, settings, jobs))
+        fired = [np.concatenate(own) for own in zip(*templates, strict=True)]
+        return self.judge(view, models, fired, _joined(cells), jobs)
+
+
+def working_view(view: View, zoom: float) -> View:
+    """The upright view enlarged `zoom` times, with grey to its right and below up to whole cells."""
+    width, height = (
+        STRIDES[-1] * math.ceil(side * zoom / STRIDES[-1] - 0.02) or STRIDES[-1] for side in view.image_size
+    )
+    if width * height > MAX_WORKING_PIXELS:
+        raise ImageError(
+            f"objects so small cannot be searched for in an image of {view.image_size[0]}×"
+            f"{view.image_size[1]} pixels: raise the smallest size, or cut the image into parts"
+        )
+    pixels = np.empty((height, width, 3), np.uint8)
+    windows.cut(view.octaves, np.array([0, 0, width, height]) / (zoom * view.reduction), pixels)
+    features = backbone_of(view.features).single_level
+    return replace(view, features=features, pixels=pixels, reduction=1 / zoom, min_cell=FINEST_CELL / zoom)
+
+
+def one_an_object(records: Array) -> Array:
+    return records[decoding.distinct(records["box"], records["score"], SAME_DETECTION)]
+
+
+def backbone_of(features: Features) -> Backbone:
+    assert isinstance(features, Backbone)
+    return features
+
+
+def _spans(length: int) -> Iterator[tuple[slice, range]]:
+    """Along one side, what each run of the network sees, and where it answers for the boxes' middles."""
+    cell = STRIDES[-1]
+    parts = 1 if length <= _TILE else math.ceil(length / (_TILE - 2 * _TILE_MARGIN))
+    for start, stop in pairwise(cell * (length // cell * part // parts) for part in range(parts + 1)):
+        seen = slice(max(start - _TILE_MARGIN, 0), min(stop + _TILE_MARGIN, length))
+        yield seen, range(start or -length, stop if stop < length else 2 * length)
+
+
+def _joined(passes: Sequence[Sequence[Proposals]]) -> list[Proposals]:
+    return [Proposals(*map(np.concatenate, zip(*own, strict=True))) for own in zip(*passes, strict=True)]
+
+
+def _with_templates(proposed: Proposals, fired: Array, image_size: tuple[int, int]) -> Proposals:
+    """Add confident templates' boxes that the proposer missed, and the whole image, which may be a crop."""
+    fired = fired[fired["score"] > MIN_TEMPLATE_PROPOSAL]
+    extra = np.vstack([fired["box"], [0, 0, *image_size]])
+    found = np.vstack([proposed.boxes, extra])
+    ranks = np.concatenate([proposed.scores.max(axis=1), decoding.sigmoid(fired["score"]) - 1, [-1]])
+    kept = decoding.distinct(found, ranks, SAME_PROPOSAL)
+    unseen = np.full((len(extra), proposed.scores.shape[1]), MIN_PROPOSAL / 2)
+    return Proposals(found[kept], np.vstack([proposed.scores, unseen])[kept])
+
+
+def _records(found: Array, probabilities: Array, fired: Array) -> Array:
+    """Each box with the template that speaks most for it: its score counts by how well it overlaps."""
+    records, (low, high) = np.zeros(len(found), CANDIDATE), TEMPLATE_SCORES
+    support = np.zeros(len(found))
+    for start in range(0, len(found) if len(fired) else 0, 256):
+        some = slice(start, start + 256)
+        overlaps = boxes.iou(found[some], fired["box"])
+        evidence = (np.clip(fired["score"], low, high) - low) * np.clip(4 * overlaps - 1, 0, 1)
+        records[some], support[some] = (
+            fired[(evidence + 1e-6 * overlaps).argmax(axis=1)],
+            evidence.max(axis=1),
+        )
+    records["angle"] *= support > 0
+    probabilities = np.minimum(probabilities, 1 - 1e-6)
+    records["box"], records["score"] = (
+        found,
+        np.log(probabilities / (1 - probabilities)) + TEMPLATE_WEIGHT * support,
+    )
+    return records
+
+
+def _turned_back(records: Array, turned: View) -> Array:
+    found = records["box"] * turned.reduction
+    middles = turned.to_image(boxes.centres(found))
+    whole = boxes.around(middles, turned.enclosing(boxes.sides(found)))
+    records["box"], records["angle"] = boxes.clip(whole, *turned.image_size), turned.angle
+    return records[turned.answers_for(middles) & (boxes.areas(records["box"]) > 0.25 * boxes.areas(whole))]
