@@ -37,7 +37,15 @@ export function fit() {
   pan([0, 0]);
 }
 
-export function zoom(factor, around = view.room.map((side) => side / 2)) {
+/** The middle of the selected box, or else of the stage. */
+function middle() {
+  const [x1, y1, x2, y2] = state.sheet?.selected
+    ? toScreen(state.sheet.selected.corners)
+    : [0, 0, ...view.room];
+  return [(x1 + x2) / 2, (y1 + y2) / 2];
+}
+
+export function zoom(factor, around = middle()) {
   const anchor = toPhoto(around);
   view.scale = clamp(view.scale * factor, fittingScale(), Math.max(MAX_SCALE, fittingScale()));
   view.fitted = view.scale === fittingScale();
@@ -88,9 +96,13 @@ function boxElement(box, crowded) {
     { "--colour": colourOf(box.label) },
     box.key && make("span.tag", {}, box.label + note),
   );
-  const [x1, y1, x2] = place(element, box.corners);
+  const [x1, y1, x2, y2] = place(element, box.corners);
   const kinds = { pending: box.pending, ignored: box.ignore, selected, hovered: box.key === view.hoveredKey };
-  Object.assign(kinds, { high: y1 < 18, plain: crowded || x2 - x1 < 44 });
+  Object.assign(kinds, {
+    high: y1 < 18,
+    plain: crowded || x2 - x1 < 44,
+    tiny: Math.min(x2 - x1, y2 - y1) < 40,
+  });
   element.classList.add(...Object.keys(kinds).filter((kind) => kinds[kind]));
   for (const [x, y] of selected ? HANDLES : []) {
     const handle = element.appendChild(make("i.handle"));
@@ -131,5 +143,6 @@ async function sharpen() {
 new ResizeObserver(([{ contentRect }]) => {
   view.room = [contentRect.width, contentRect.height];
   if (view.fitted) fit();
+  else zoom(1);
   redraw();
 }).observe($("stage"));
