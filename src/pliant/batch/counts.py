@@ -63,4 +63,4 @@ def counts_file(path: PathLike, table: CountTable, *, overwrite: bool) -> Iterat
             yield table
             table.rows.seek(0)
             with write_file(path, _KIND, overwrite=overwrite) as draft, draft.open("wb") as file:
-                file.writelines(table.rows.buffer)
+                file.writelines(line.encode("utf-8", "surrogateescape") for line in table.rows)
