@@ -2,7 +2,16 @@
 
 
 class PliantError(Exception):
-    """Base of every error that pliant raises on purpose."""
+    """Base of every error that pliant raises on purpose.
+
+    Examples
+    --------
+    >>> try:
+    ...     pliant.load("missing.pliant")
+    ... except pliant.PliantError as error:
+    ...     print(error)
+    missing.pliant: cannot read: No such file or directory
+    """
 
 
 class ImageError(PliantError):

@@ -1,6 +1,6 @@
 """The search of a detector with heads: templates and the proposer find candidates, and the refiner judges.
 
-Both read one run of the network at the working scale. A box's probability is the geometric mean of the
+Both read one run of the network at the working scale. A box's probability is a geometric mean of the
 proposer's and the refiner's, and its log-odds gain from the score of the template that fires on it.
 """
 
@@ -35,11 +35,14 @@ MAX_WORKING_PIXELS = 400_000_000
 FINEST_CELL = 10.0
 """In working pixels. Templates' cells are interpolated from those of stride 16, so finer ones tell little."""
 TEMPLATE_SCORES = -1.2, 0.5
-TEMPLATE_WEIGHT, PROPOSER_SHARE, PROPOSED_BOX_SHARE = 1.0, 0.5, 0.4
+TEMPLATE_WEIGHT, PROPOSER_SHARE, PROPOSED_BOX_SHARE = 0.4, 0.6, 0.25
 MIN_TEMPLATE_PROPOSAL = -0.5
-SAME_DETECTION, MIN_PROBABILITY = 0.45, 0.003
+SAME_DETECTION, DECAY_WIDTH, MIN_PROBABILITY = 0.7, 0.25, 0.003
+SECOND_LOOKS = (0.0, 8), (0.1, 50), (0.2, math.inf)
+"""The refiner sees a candidate whose probability is above, and whose rank is below, those of any pair."""
+UNSEEN_VERDICT = 0.25  # of the proposer's probability
 _TILE, _TILE_MARGIN = 1280, 192
-_CROPS_AT_ONCE = 20
+_CROPS_AT_ONCE = 30
 _TURN_STEP = 2  # of the templates' angles; the heads tolerate more
 
 
@@ -85,19 +88,21 @@ class SecondStage:
         view: View,
         models: Sequence[ClassModel],
         templates: Sequence[Array],
-        cells: Sequence[Proposals],
+        proposals: Sequence[Proposals],
         jobs: int | None,
     ) -> list[Array]:
-        """Each model's records, from its `templates`' records and the likely `cells` of each of the heads."""
+        """Each model's records, from its `templates`' records and the `proposals` of each of the heads."""
         network, image = backbone_of(view.features).network, view.octaves
         by_label = {model.label: records for model, records in zip(models, templates, strict=True)}
         found = {}
-        for heads, proposed in zip(self.heads, cells, strict=True):
+        for heads, proposed in zip(self.heads, proposals, strict=True):
             own = [by_label.get(label, np.empty(0, CANDIDATE)) for label in heads.labels]
-            candidates, scores = _with_templates(merge(proposed), np.concatenate(own), view.image_size)
-            batches = np.array_split(candidates / view.reduction, math.ceil(len(candidates) / _CROPS_AT_ONCE))
+            candidates, scores = _with_templates(proposed, np.concatenate(own), view.image_size)
+            seen = _worth_a_look(scores.max(axis=1))
+            refined, verdicts = candidates / view.reduction, UNSEEN_VERDICT * scores
+            batches = np.array_split(refined[seen], math.ceil(seen.sum() / _CROPS_AT_ONCE))
             looks = zip(*map_work(partial(heads.refine, network, image), batches, jobs), strict=True)
-            refined, verdicts = map(np.concatenate, looks)
+            refined[seen], verdicts[seen] = map(np.concatenate, looks)
             final = PROPOSED_BOX_SHARE * candidates + (1 - PROPOSED_BOX_SHARE) * refined * view.reduction
             final = boxes.clip(final, *view.image_size)
             probabilities = scores**PROPOSER_SHARE * verdicts ** (1 - PROPOSER_SHARE)
@@ -107,7 +112,7 @@ class SecondStage:
         return [found[model.label] for model in models]
 
     def propose(self, working: View, jobs: int | None = 1) -> tuple[View, list[Proposals]]:
-        """The likely cells of each of the heads, and the view with the maps that templates can share."""
+        """The proposals of each of the heads, and the view with the maps that templates can share."""
         features = backbone_of(working.features)
         tiles = list(product(_spans(working.pixels.shape[0]), _spans(working.pixels.shape[1])))
 
@@ -122,7 +127,7 @@ class SecondStage:
                 own = (middles >= [columns.start, rows.start]) & (middles < [columns.stop, rows.stop])
                 cells = boxes.clip(cells * working.reduction, *working.image_size)
                 usable = own.all(axis=1) & (boxes.sides(cells).min(axis=1) > working.reduction)
-                found.append(Proposals(cells[usable], scores[usable]))
+                found.append(merge(Proposals(cells[usable], scores[usable])))
             return features.sharing(pixels, maps) if len(tiles) == 1 else None, found
 
         sources, found = zip(*map_work(look, tiles, jobs if len(tiles) > 1 else 1), strict=True)
@@ -189,7 +194,11 @@ def working_view(view: View, zoom: float) -> View:
 
 
 def one_an_object(records: Array) -> Array:
-    return records[decoding.distinct(records["box"], records["score"], SAME_DETECTION)]
+    """Near copies of a better box go. One that merely overlaps it may be a neighbour, and loses probability."""
+    records = records[decoding.distinct(records["box"], records["score"], SAME_DETECTION)]
+    shares = np.exp(-decoding.crowding(records["box"]) / DECAY_WIDTH)
+    records["score"] = _log_odds(decoding.sigmoid(records["score"]) * shares)
+    return records[np.argsort(-records["score"], kind="stable")]
 
 
 def backbone_of(features: Features) -> Backbone:
@@ -221,6 +230,13 @@ def _with_templates(proposed: Proposals, fired: Array, image_size: tuple[int, in
     return Proposals(found[kept], np.vstack([proposed.scores, unseen])[kept])
 
 
+def _worth_a_look(probabilities: Array) -> Array:
+    """Of candidates in order, best first. Those that the proposer did not see always are."""
+    ranks = np.arange(len(probabilities))
+    likely = [(probabilities > least) & (ranks < most) for least, most in SECOND_LOOKS]
+    return np.logical_or.reduce([*likely, probabilities <= MIN_PROPOSAL / 2])
+
+
 def _records(found: Array, probabilities: Array, fired: Array) -> Array:
     """Each box with the template that speaks most for it: its score counts by how well it overlaps."""
     records, (low, high) = np.zeros(len(found), CANDIDATE), TEMPLATE_SCORES
@@ -234,12 +250,12 @@ def _records(found: Array, probabilities: Array, fired: Array) -> Array:
             evidence.max(axis=1),
         )
     records["angle"] *= support > 0
-    probabilities = np.minimum(probabilities, 1 - 1e-6)
-    records["box"], records["score"] = (
-        found,
-        np.log(probabilities / (1 - probabilities)) + TEMPLATE_WEIGHT * support,
-    )
+    records["box"], records["score"] = found, _log_odds(probabilities) + TEMPLATE_WEIGHT * support
     return records
+
+
+def _log_odds(probabilities: Array) -> Array:
+    return np.log(probabilities + 1e-9) - np.log(1 - probabilities + 1e-6)
 
 
 def _turned_back(records: Array, turned: View) -> Array:

@@ -61,16 +61,31 @@ def sigmoid(logits: Array) -> Array:
 def distinct(found: Array, scores: Array, overlap: float) -> Array:
     """The indices, best first, of the boxes that overlap no better one of them by more than this IoU."""
     order = np.argsort(-scores, kind="stable")
-    return order[_survivors(np.ascontiguousarray(found[order], float), overlap)]
+    return order[_sweep(np.ascontiguousarray(found[order], float), overlap)[0]]
+
+
+def crowding(found: Array) -> Array:
+    """For boxes in order, best first: the most by which IoU² with a better box exceeds that box's own worst.
+
+    This is Matrix NMS (Wang et al., 2020): a box that is itself a duplicate hardly counts against others.
+    """
+    return _sweep(np.ascontiguousarray(found, float), 1.0)[1]
 
 
 @kernel
-def _survivors(found: Array, overlap: float) -> Array:
+def _sweep(found: Array, overlap: float) -> tuple[Array, Array]:
     alive, areas = np.ones(len(found), np.bool_), (found[:, 2] - found[:, 0]) * (found[:, 3] - found[:, 1])
+    worst, excess = np.zeros(len(found)), np.zeros(len(found))
     for best in range(len(found)):
         for other in range(best + 1, len(found) if alive[best] else 0):
-            width = min(found[best, 2], found[other, 2]) - max(found[best, 0], found[other, 0])
-            height = min(found[best, 3], found[other, 3]) - max(found[best, 1], found[other, 1])
-            shared = max(width, 0) * max(height, 0)
-            alive[other] &= shared <= overlap * (areas[best] + areas[other] - shared)
-    return alive
+            if found[other, 0] < found[best, 2] and found[other, 2] > found[best, 0]:
+                width = min(found[best, 2], found[other, 2]) - max(found[best, 0], found[other, 0])
+                height = min(found[best, 3], found[other, 3]) - max(found[best, 1], found[other, 1])
+                shared = max(width, 0) * max(height, 0)
+                iou = shared / (areas[best] + areas[other] - shared + 1e-12)
+                alive[other] &= iou <= overlap
+                worst[other], excess[other] = (
+                    max(worst[other], iou**2),
+                    max(excess[other], iou**2 - worst[best]),
+                )
+    return alive, excess

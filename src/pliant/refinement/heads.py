@@ -105,14 +105,11 @@ def merge(proposals: Proposals) -> Proposals:
     """One proposal an object: the mean of the boxes that agree with its best, and their highest scores."""
     found, scores = proposals
     best = scores.max(axis=1)
-    merged = Proposals(*(column[decoding.distinct(found, best, SAME_PROPOSAL)] for column in proposals))
-    for box, score in zip(*merged, strict=True):
-        agree = boxes.iou(box[None], found)[0] > SAME_PROPOSAL
-        box[:], score[:] = (
-            best[agree] ** 2 @ found[agree] / np.sum(best[agree] ** 2),
-            scores[agree].max(axis=0),
-        )
-    return merged
+    kept = decoding.distinct(found, best, SAME_PROPOSAL)
+    owners, members = np.nonzero(boxes.iou(found[kept], found) > SAME_PROPOSAL)
+    firsts, weights = np.searchsorted(owners, np.arange(len(kept))), best[members, None] ** 2 + 1e-30
+    means = np.add.reduceat(weights * found[members], firsts) / np.add.reduceat(weights, firsts)
+    return Proposals(means, np.maximum.reduceat(scores[members], firsts))
 
 
 def head_maps(network: Network, pixels: Array) -> list[Array]:

@@ -161,12 +161,12 @@ class Recipe:
     fitted_side: int = 256
 
     # Its schedule.
-    rounds: float = 20  # for the usual set, in about a fifth of the time that a nano YOLO is fine-tuned for
+    rounds: float = 24  # for the usual set, in about a fifth of the time that a nano YOLO is fine-tuned for
     usual_photos: int = 50
     rounds_power: tuple[float, float] = (0.3, 0.6)  # of the number of photos, for fewer and for more
     usual_pixels: float = 400_000
-    area_power: float = 0.6  # larger images hold more to learn
-    area_range: tuple[float, float] = (0.15, 2)
+    area_power: float = 0.7  # larger images hold more to learn
+    area_range: tuple[float, float] = (0.15, 1.3)
     photos_a_round: int = 64  # they are held in memory together
     proposer_steps: int = 28  # in a round; the two heads then take about equally long
     pixels_a_step: int = 160_000  # small batches: steps count for more than their noise
