@@ -1,6 +1,7 @@
 import json
 import os
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -93,3 +94,13 @@ def few_scenes(tmp_path_factory):
     from pliant.demo import write_scenes
 
     return write_scenes(tmp_path_factory.mktemp("scenes"), 16, 1)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def brief_heads():
+    """A sixth of the second stage's schedule, which is enough for generated scenes."""
+    from pliant.training import recipe
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(recipe, "TWO_STAGES", replace(recipe.TWO_STAGES, rounds=4, crops_a_round=400))
+        yield

@@ -81,7 +81,7 @@ def test_only_training_fills_the_cache_and_the_model_depends_on_neither_it_nor_t
     random_mobilenet, few_scenes, tmp_path, monkeypatch
 ):
     def train(name, jobs):
-        detector = pliant.train(few_scenes[:4], features=random_mobilenet, jobs=jobs)
+        detector = pliant.train(few_scenes[:4], features=random_mobilenet, box_regression=False, jobs=jobs)
         detector.save(tmp_path / name)
         return detector
 

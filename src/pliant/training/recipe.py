@@ -163,7 +163,7 @@ class Recipe:
     # Its schedule.
     rounds: float = 24  # for the usual set, in about a fifth of the time that a nano YOLO is fine-tuned for
     usual_photos: int = 50
-    rounds_power: tuple[float, float] = (0.3, 0.6)  # of the number of photos, for fewer and for more
+    rounds_power: tuple[float, float] = (0.3, 0.75)  # of the number of photos, for fewer and for more
     usual_pixels: float = 400_000
     area_power: float = 0.7  # larger images hold more to learn
     area_range: tuple[float, float] = (0.15, 1.3)
