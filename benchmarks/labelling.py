@@ -22,6 +22,7 @@ from playwright.sync_api import sync_playwright
 
 import pliant
 from pliant.datasets.writers import write_voc
+from pliant.labelling import models
 from pliant.labelling.choosing import Scoreboard
 from pliant.labelling.files.base import boxes_of
 from pliant.labelling.folder import PhotoFolder
@@ -156,7 +157,7 @@ def simulate(samples, quick_at, full_at):
         if seen in quick_at:
             searcher.use("quick", quick.train(samples[:seen])[0])
         if seen in full_at:
-            searcher.use("full", full.train(samples[:seen])[0])
+            searcher.use("full", full.train(samples[:seen], [])[0])
         search = searcher.search(sample.path)
         _, found, threshold = board.choose(search)
         found = found.above(threshold)
@@ -180,7 +181,7 @@ def with_similar(searcher, found, sample):
 
 def effort(sets, quick_at, full_at):
     print("Actions over those of drawing all: proposals alone, with more like mine, and its second half")
-    shares = []
+    shares, models.AFRESH_GROWTH = [], 50  # to save time, the full model only ever goes on
     for path in sets:
         start, data = time.process_time(), list(pliant.load_dataset(path))[:50]
         with one_blas_thread():
@@ -203,8 +204,8 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("part", choices=["page", "loop", "effort"])
     parser.add_argument("sets", nargs="+", type=Path)
-    parser.add_argument("--quick-at", nargs="*", type=int, default=[1, 2, 3, 5, 7, 10, 14, 19, 25, 33, 42])
-    parser.add_argument("--full-at", nargs="*", type=int, default=[10, 25])
+    parser.add_argument("--quick-at", nargs="*", type=int, default=[1, 2, 4])
+    parser.add_argument("--full-at", nargs="*", type=int, default=[7, 15, 28])
     options = parser.parse_args()
     if options.part == "effort":
         return effort(options.sets, options.quick_at, options.full_at)

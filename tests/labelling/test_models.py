@@ -50,7 +50,7 @@ def test_the_model_and_threshold_that_saved_most_work_are_chosen():
         {"quick": good, "full": bad}, dict.fromkeys(("quick", "full"), ("cat", "dog")), np.ones(1)
     )
     board = Scoreboard()
-    assert board.choose(search)[0] == "both"
+    assert board.choose(search)[0] == "full"
     for at in range(5):
         board.add(search, pliant.Sample(f"{at}.jpg", TRUTH.boxes, TRUTH.labels))
     model, proposals, threshold = board.choose(search)

@@ -15,8 +15,8 @@ from pliant.numerics.arrays import Array
 
 THRESHOLDS = np.linspace(0.1, 0.9, 17).round(2)
 # In the order of trust, until there is evidence.
-MODELS = ("given", "both", "full", "quick")
-USUAL_THRESHOLDS = {"given": 0.4, "both": 0.4, "full": 0.4, "quick": 0.55}
+MODELS = ("given", "full", "both", "quick")
+USUAL_THRESHOLDS = {"given": 0.35, "full": 0.35, "both": 0.35, "quick": 0.6}
 MEMORY = 0.88  # of a photo's weight, for each later one
 
 

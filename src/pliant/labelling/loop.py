@@ -197,7 +197,7 @@ class Loop:
     def _train_full(self) -> bool:
         def train(samples: list[Sample]) -> bool:
             if any((~sample.ignore).any() for sample in samples):
-                model, estimates = self._workers.call("FullTrainer", "train", samples)
+                model, estimates = self._workers.call("FullTrainer", "train", samples, self.folder.classes)
                 self._publish("full", model)
                 earlier = [pair for pair in self.estimates if pair[0] < len(samples)]
                 self.estimates = [*earlier, (len(samples), estimates)] if estimates else earlier

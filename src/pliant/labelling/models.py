@@ -3,6 +3,7 @@
 The loop gives each a process of its own. They hand each other models as bytes, which the loop never opens.
 """
 
+import math
 import pickle
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -24,6 +25,7 @@ from pliant.labelling.quick import QuickModel, Scene
 from pliant.numerics.arrays import Array
 
 MAX_PROPOSALS = 400
+AFRESH_GROWTH = 1.3
 
 
 class Searcher:
@@ -98,14 +100,30 @@ class QuickTrainer:
 
 
 class FullTrainer:
-    def __init__(self, features: str | None, models: dict[str, bytes]) -> None:
-        last = models.get("full") or models.get("given")
-        self._features, self._last = features, pickle.loads(last) if last else None
+    """Goes on from its last detector, which is quick, and starts afresh as the photos grow.
 
-    def train(self, samples: Sequence[Sample]) -> tuple[bytes, dict[str, float]]:
-        """The detector, and the estimated AP of the classes that have one."""
-        self._last = pliant.train(pliant.Dataset(samples), features=self._features)
-        estimates = {model.label: model.estimate.ap for model in self._last.models if model.estimate}
+    Only photos that a detector has never seen can estimate its AP.
+    """
+
+    def __init__(self, features: str | None, models: dict[str, bytes]) -> None:
+        given = pickle.loads(models["given"]) if "given" in models else None
+        self._given = given if given and features in (None, given.features.name) else None
+        self._features, self._afresh_at = features, 0
+        self._last: Detector | None = None
+
+    def train(self, samples: Sequence[Sample], classes: Sequence[str]) -> tuple[bytes, dict[str, float]]:
+        """The detector, and the estimated AP of the classes that have one. `classes` are the folder's."""
+        labelled = {label for sample in samples for label in sample.labels[~sample.ignore].tolist()}
+        # A detector keeps its classes, so one that knows a class that has gone is no start.
+        start = self._given if self._given and set(self._given.classes) <= set(classes) else None
+        allowed = labelled.union(start.classes if start else ())
+        if self._last and len(samples) < self._afresh_at and set(self._last.classes) <= allowed:
+            start = self._last
+        else:
+            self._afresh_at = math.ceil(AFRESH_GROWTH * len(samples)) + 1
+        self._last = pliant.train(samples, features=None if start else self._features, start=start)
+        models = (model for model in self._last.models if model.label in labelled)
+        estimates = {model.label: model.estimate.ap for model in models if model.estimate}
         return pickle.dumps(self._last), estimates
 
 
