@@ -122,30 +122,31 @@ def time_loop(samples, scratch):
         version = folder.open(photos[number])[1].version
         folder.save(photos[number], boxes_of(samples[number]), "reviewed", version, "benchmark")
 
-    def report(title, *conditions):
+    def report(title, reached):
         def spent():
-            return np.array([cpu(child) for child in psutil.Process().children()] + [0] * 4)[:4]
+            # The children are multiprocessing's tracker, the searcher, and the two trainers.
+            return np.array([cpu(child) for child in psutil.Process().children()] + [0] * 4)[1:4]
 
         start, before = time.perf_counter(), spent()
-        for name, reached in conditions:
-            while not reached():
-                time.sleep(0.05)
-            if title:
-                # The children are multiprocessing's tracker, the searcher, and the two trainers.
-                seconds = ", ".join(f"{value:.1f}" for value in (spent() - before)[1:])
-                print(f"{title}{name}: {time.perf_counter() - start:.1f} s (CPU of the three: {seconds})")
+        while not reached():
+            time.sleep(0.05)
+        seconds = "searching {:.1f}, quick {:.1f}, full {:.1f}".format(*spent() - before)
+        print(f"{title}: {time.perf_counter() - start:.1f} s (CPU: {seconds})", flush=True)
 
     with Loop(folder) as loop:
-        report("Ready", ("", loop.started.is_set))
+        report("Ready", loop.started.is_set)
         time.sleep(5)  # the first photo takes a person longer
         review(0)
-        report("First proposals after the first reviewed photo", ("", lambda: loop.propose(photos[1])))
-        for number in range(1, len(photos) - 1):
+        report("First proposals after the first reviewed photo", lambda: loop.propose(photos[1]))
+        count = len(photos)
+        for number in range(1, count - 2):
             review(number)
-        report("", ("", lambda: loop.quick.current and loop.full.current))
-        review(len(photos) - 1)
-        models = ("quick", lambda: loop.quick.photos == len(photos)), ("full", lambda: loop.full.current)
-        report(f"A new model after photo {len(photos)}, ", *models)
+        report("The quick model catches up", lambda: loop.quick.current)
+        review(count - 2)
+        report(f"A new quick model after photo {count - 1}", lambda: loop.quick.photos == count - 1)
+        report("The full model catches up", lambda: loop.full.current)
+        review(count - 1)
+        report(f"A new full model after photo {count}", lambda: loop.full.current)
 
 
 def simulate(samples, quick_at, full_at):
