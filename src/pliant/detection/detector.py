@@ -15,6 +15,7 @@ from pliant.detection.header import Header
 from pliant.detection.ranking import rank_objects
 from pliant.detection.scanning import ScanSettings, find_objects
 from pliant.detection.second_stage import SecondStage
+from pliant.detection.shapes import ShapeModel, with_shapes
 from pliant.detection.sizes import SizeRange, check_size_range, wanted_sizes
 from pliant.detection.view import View, angles_within
 from pliant.detection.voc_release5 import read_voc_release5
@@ -57,6 +58,8 @@ class Detector:
         How images of more than 8 bits become its pixels.
     second_stage : SecondStage or None
         The learned heads that propose further boxes and judge all of them.
+    shapes : tuple of ShapeModel
+        What gives detections their masks and points; empty if the labels had none.
 
     Examples
     --------
@@ -76,6 +79,7 @@ class Detector:
     training_digests: frozenset[str] = field(default_factory=frozenset)
     depth_rule: str = DEFAULT_DEPTH_RULE
     second_stage: SecondStage | None = None
+    shapes: tuple[ShapeModel, ...] = ()
 
     def __repr__(self) -> str:
         return f"<Detector of {', '.join(self.classes)}: {self.method} on {self.features.name}>"
@@ -143,7 +147,8 @@ class Detector:
         Returns
         -------
         Detections
-            Parallel arrays, best first; `boxes` is (N, 4) x1, y1, x2, y2. A list of images gives a list.
+            Parallel arrays, best first; `boxes` is (N, 4) x1, y1, x2, y2. If the training labels had
+            `masks` or `points`, so have they. A list of images gives a list.
         """
         wanted = choose_classes(classes, self.classes, "the model")
         thresholds = self.thresholds(min_confidence)
@@ -178,7 +183,11 @@ class Detector:
                 models, find(view, models, angles, settings, jobs=threads), view.image_size, chances
             )
             needed = [thresholds[label] if label in wanted else np.inf for label in found.labels.tolist()]
-            return replace(found[found.confidences >= np.array(needed)], classes=tuple(self.classes))
+            found = replace(found[found.confidences >= np.array(needed)], classes=tuple(self.classes))
+            if not self.shapes:
+                return found
+            usual = np.array(list(map(self.thresholds().get, found.labels.tolist())))
+            return with_shapes(found, self.shapes, view, found.confidences >= usual, threads)
 
         if not isinstance(image, list | tuple):
             return search(jobs, image)
@@ -188,7 +197,7 @@ class Detector:
 
     def save(self, path: PathLike) -> None:
         """Write the model file, atomically."""
-        content = {
+        content: dict[str, Any] = {
             "features": save_features(self.features),
             "method": self.method,
             "models": [model.state() for model in self.models],
@@ -198,6 +207,8 @@ class Detector:
             "training_digests": sorted(self.training_digests),
             "second_stage": self.second_stage and self.second_stage.state(),
         }
+        if self.shapes:
+            content["shapes"] = [shapes.state() for shapes in self.shapes]
         save_archive(path, "model", FORMAT_VERSION, content)
 
 
@@ -236,6 +247,7 @@ def load(path: PathLike) -> Detector:
         if depth_rule not in tuple(DEPTH_RULES):
             raise ValueError(f"the field `depth_rule` must be {' or '.join(DEPTH_RULES)}, not {depth_rule!r}")
         stage = content.get("second_stage")
+        shapes = header.items("shapes", dict) if "shapes" in content else ()
         return Detector(
             features,
             header.get("method", str),
@@ -247,6 +259,7 @@ def load(path: PathLike) -> Detector:
             None
             if stage is None
             else SecondStage.restore(stage, features, [model.label for model in models]),
+            tuple(ShapeModel.restore(state, stage is not None) for state in shapes),
         )
 
     return load_archive(path, "model", FORMAT_VERSION, build)

@@ -20,6 +20,7 @@ from pliant.training.options import Options, find_method
 from pliant.training.recipe import recipe_for
 from pliant.training.run import TrainingRun
 from pliant.training.second_stage import train_second_stage
+from pliant.training.shapes import ShapeTraining
 from pliant.training.working_photos import WorkingPhotos
 
 log = logging.getLogger("pliant")
@@ -56,6 +57,7 @@ def train(
     """Train a detector on labelled images.
 
     Options left at None follow from the data. Unreadable images and empty boxes are logged and skipped.
+    If the labels have masks or points, the detector learns them too.
 
     Parameters
     ----------
@@ -172,6 +174,8 @@ def train(
     detector = Detector(
         run.features, options.method.name, models, threshold, float(rotate), digests, second_stage=stage
     )
+    shapes = ShapeTraining(detector, run.dataset, run.photos, options, run.threads, progress)
+    detector = replace(detector, shapes=shapes.run(earlier.shapes if earlier else ()))
     detector = continued(earlier, detector) if earlier else detector
     if output is not None:
         detector.save(output)

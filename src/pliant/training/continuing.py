@@ -44,10 +44,14 @@ def continued(earlier: Detector, later: Detector) -> Detector:
             if (labels := [label for label in heads.labels if label not in later.classes])
         )
         stage = replace(stage, heads=(*kept, *stage.heads))
+    # A class that now came with boxes alone keeps its masks and points.
+    relearned = {own.label for shapes in later.shapes for own in shapes.classes}
+    staying = (shapes.without(relearned) for shapes in earlier.shapes)
     return replace(
         later,
         models=tuple(models.values()),
         rotate=max(earlier.rotate, later.rotate),
         training_digests=earlier.training_digests | later.training_digests,
         second_stage=stage,
+        shapes=(*(shapes for shapes in staying if shapes.classes), *later.shapes),
     )

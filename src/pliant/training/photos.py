@@ -28,7 +28,10 @@ _KEPT_PIXEL_BYTES = 200 << 20
 
 @dataclass(frozen=True, eq=False)
 class Photo:
-    """A readable image with its boxes clipped to it. Near-duplicates share a `group`."""
+    """A readable image with its boxes clipped to it. Near-duplicates share a `group`.
+
+    Its boxes are those at `box_indices` of the sample at `sample_index`.
+    """
 
     number: int
     image: ImageLike
@@ -39,6 +42,8 @@ class Photo:
     labels: Array
     ignore: Array
     crowd: Array
+    sample_index: int = 0
+    box_indices: tuple[int, ...] = ()
 
     def objects(self, label: str) -> Array:
         """The boxes of one class that count."""
@@ -52,7 +57,7 @@ def survey(samples: Sequence[Sample], jobs: Jobs, progress: Progress | None) -> 
     looks = tracked(
         map_work(_look, [sample.image for sample in samples], jobs), len(samples), "reading", progress
     )
-    for sample, look in zip(samples, looks, strict=True):
+    for index, (sample, look) in enumerate(zip(samples, looks, strict=True)):
         if isinstance(look, str):
             log.warning("Skipped %s", look)
             continue
@@ -66,8 +71,10 @@ def survey(samples: Sequence[Sample], jobs: Jobs, progress: Progress | None) -> 
         if len(usable) and not usable.any():
             continue  # its objects are somewhere, so it is no background
         columns = (clipped, sample.labels, sample.ignore, sample.crowd)
+        found, labels, ignore, crowd = (column[usable] for column in columns)
+        rows = tuple(np.flatnonzero(usable).tolist())
         photos.append(
-            Photo(len(photos), sample.image, size, digest, 0, *(column[usable] for column in columns))
+            Photo(len(photos), sample.image, size, digest, 0, found, labels, ignore, crowd, index, rows)
         )
         prints.append(thumbnail)
     if not photos:

@@ -28,6 +28,7 @@ from pliant.training.photos import Photos, survey
 from pliant.training.planning import plan_class, review_plan
 from pliant.training.schedule import Schedule
 from pliant.training.second_stage import first_fold
+from pliant.training.shapes import point_count
 from pliant.training.working_photos import WorkingPhotos, choose_scale
 
 log = logging.getLogger("pliant")
@@ -46,7 +47,8 @@ class TrainingRun:
         start: Detector | None = None,
     ) -> None:
         self.options, self.jobs, self.threads, self.progress = options, jobs, thread_count(jobs), progress
-        dataset = as_dataset(data).for_training()
+        self.dataset = dataset = as_dataset(data).for_training()
+        point_count(dataset)  # refuses uneven points before the work
         if not dataset.classes:
             raise DatasetError(f"{dataset.source or 'the dataset'} has no boxes to train on")
         self.labels = choose_classes(classes, dataset.classes, "the training data")

@@ -1,0 +1,171 @@
+"""The masks and points of detections: from a head that looks at each box, or else the mean ones in it."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pliant.detection.detections import Detections
+from pliant.detection.header import Header
+from pliant.detection.second_stage import backbone_of
+from pliant.detection.view import View
+from pliant.execution.parallel import map_work
+from pliant.features.networks import Network
+from pliant.features.resampling import Octaves
+from pliant.numerics.arrays import Array
+from pliant.numerics.blas import one_blas_thread
+from pliant.refinement import shape_network, windows
+from pliant.refinement.decoding import sigmoid
+from pliant.refinement.shape_network import MARGIN, MASK_SIDE, SUBPIXELS
+from pliant.refinement.tape import Tape, Weights
+
+MAX_WEAK_LOOKS = 100
+"""A detection below its class's default threshold is looked at only if it is among so many of the best."""
+
+
+class Shape(NamedTuple):
+    """A (MASK_SIDE, MASK_SIDE) grid over a box, and (K, 2) points in sides of the box, NaN if hidden."""
+
+    mask: Array | None
+    points: Array | None
+
+    def mirrored(self, flip: Array) -> "Shape":
+        mask, points = self
+        return Shape(
+            None if mask is None else mask[:, ::-1],
+            None if points is None else points[flip] * [-1, 1] + [1, 0],
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class ClassShape:
+    """The mean shapes of one class, in sides of the box. A class without masks, or points, has None.
+
+    There are V views: one if a head serves the class, or else two for each component, the second mirrored.
+    """
+
+    label: str
+    masks: Array | None  # (V, MASK_SIDE, MASK_SIDE)
+    points: Array | None  # (V, K, 2)
+    shown: Array | None  # (V, K): the share of the objects that show each point
+    reach: Array | None  # (K,), for `count_votes`
+    flip: Array | None  # (K,): the point that takes each one's place in a mirror; None if not to be mirrored
+    smoothing: Array | None = (
+        None  # (2K, 2K): keeps, of the head's departure from the mean, what is plausible
+    )
+
+    def mean(self, view: int) -> Shape:
+        mask = None if self.masks is None else self.masks[view % len(self.masks)]
+        if self.points is None or self.shown is None:
+            return Shape(mask, None)
+        view %= len(self.points)
+        return Shape(mask, np.where(self.shown[view, :, None] >= 0.5, self.points[view], np.nan))
+
+    @classmethod
+    def restore(cls, state: dict[str, Any], point_count: int) -> "ClassShape":
+        header = Header(state, "shapes")
+        masks = None if header.is_null("masks") else header.array("masks", None, MASK_SIDE, MASK_SIDE)
+        points = shown = reach = flip = smoothing = None
+        if not header.is_null("points"):
+            points = header.array("points", None, point_count, 2)
+            shown, reach = header.array("shown", len(points), point_count), header.array("reach", point_count)
+        if not header.is_null("flip"):
+            flip = header.array("flip", point_count).astype(int)
+            if sorted(flip) != list(range(point_count)):
+                raise ValueError("the array `flip` must hold each point's index once")
+        if not header.is_null("smoothing"):
+            smoothing = header.array("smoothing", 2 * point_count, 2 * point_count)
+        if any(array is not None and not array.size for array in (masks, points)):
+            raise ValueError("the arrays `masks` and `points` must not be empty")
+        return cls(header.get("label", str), masks, points, shown, reach, flip, smoothing)
+
+
+@dataclass(frozen=True, eq=False)
+class ShapeModel:
+    """Classes that were trained together, and the `weights` of their `shape_head` if they have one."""
+
+    classes: tuple[ClassShape, ...]
+    has_masks: bool
+    point_count: int
+    weights: Weights | None = None
+
+    def look(self, network: Network, image: Octaves, own: ClassShape, box: Array) -> Shape:
+        """The mean of what the head makes of a box of the image and, if it may, of its mirror image."""
+        assert self.weights is not None
+        side = shape_network.crop_side(self.has_masks)
+        crops = np.empty((1 if own.flip is None else 2, side, side, 3), np.uint8)
+        windows.cut(image, shape_network.crop_windows(box, side), crops[0])
+        crops[1:] = crops[0, :, ::-1]
+        head = partial(shape_network.shape_head, masks=self.has_masks, points=self.point_count > 0)
+        outputs = Tape(self.weights).run(head, network.maps(crops))
+        mask = points = None
+        if own.masks is not None:
+            inside = slice(MARGIN * SUBPIXELS, -MARGIN * SUBPIXELS)
+            grids = sigmoid(shape_network.unstacked(outputs[0])[:, inside, inside])
+            grids[1:] = grids[1:, :, ::-1]
+            mask = grids.mean(axis=0)
+        if own.points is not None and own.reach is not None and own.shown is not None:
+            votes = shape_network.count_votes(outputs, own.points, own.reach[None])
+            looks, shown = votes.points(), votes.mean(votes.shown)
+            if own.flip is not None:
+                looks[1], shown[1] = Shape(None, looks[1]).mirrored(own.flip).points, shown[1, own.flip]
+            seen = (shown.mean(axis=0) > 0) & (own.shown[0] > 0)
+            points = looks.mean(axis=0)
+            if own.smoothing is not None and seen.sum() == np.sum(own.shown > 0):
+                points = own.points[0] + ((points - own.points[0]).ravel() @ own.smoothing).reshape(-1, 2)
+            points = np.where(seen[:, None], points, np.nan)
+        return Shape(mask, points)
+
+    def without(self, labels: set[str]) -> "ShapeModel":
+        return replace(self, classes=tuple(own for own in self.classes if own.label not in labels))
+
+    def state(self) -> dict[str, Any]:
+        return vars(self) | {"classes": [vars(own) for own in self.classes]}
+
+    @classmethod
+    def restore(cls, state: dict[str, Any], may_have_head: bool) -> "ShapeModel":
+        header, weights = Header(state, "shapes"), None
+        has_masks, point_count = header.get("has_masks", bool), int(header.number("point_count", 0, 100_000))
+        classes = tuple(ClassShape.restore(own, point_count) for own in header.items("classes", dict))
+        if not has_masks and any(own.masks is not None for own in classes):
+            raise ValueError("the field `has_masks` must be true where there are `masks`")
+        if not header.is_null("weights"):
+            if not may_have_head or any(own.points is not None and len(own.points) > 1 for own in classes):
+                raise ValueError("the field `weights` needs a second stage, and one mean shape a class")
+            saved = Header(header.get("weights", dict), "weights")
+            expected = shape_network.first_weights(has_masks, point_count)
+            weights = {
+                name: saved.array(name, *value.shape).astype(np.float32) for name, value in expected.items()
+            }
+        return cls(classes, has_masks, point_count, weights)
+
+
+def with_shapes(
+    found: Detections, models: tuple[ShapeModel, ...], view: View, confident: Array, jobs: int | None
+) -> Detections:
+    """`found` with its masks and points. `confident` tells which detections pass their default threshold."""
+    owners = {own.label: (model, own) for model in models for own in model.classes}
+    looked_at = confident.copy()
+    for label in owners:
+        looked_at[np.flatnonzero(found.labels == label)[:MAX_WEAK_LOOKS]] = True
+    grids = np.zeros((len(found), MASK_SIDE, MASK_SIDE), np.float32)
+    points = np.full((len(found), max(model.point_count for model in models), 2), np.nan)
+
+    def shape_of(at: int) -> Shape:
+        model, own = owners[found.labels[at]]
+        if model.weights is None or not looked_at[at]:
+            return own.mean(2 * int(found.components[at]) + int(found.mirrored[at]))
+        network = backbone_of(view.features).network
+        return model.look(network, view.octaves, own, found.boxes[at] / view.reduction)
+
+    known = np.flatnonzero(np.isin(found.labels, list(owners)))
+    with one_blas_thread():
+        for at, shape in zip(known, map_work(shape_of, known, jobs if len(known) > 1 else 1), strict=True):
+            if shape.mask is not None:
+                grids[at] = shape.mask
+            if shape.points is not None:
+                placed = windows.from_window(shape.points, found.boxes[at])
+                points[at, : len(placed)] = placed.clip(0, found.image_size)
+    has_masks = any(model.has_masks for model in models)
+    return replace(found, mask_grids=grids if has_masks else None, points=points if points.shape[1] else None)
