@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from pliant.detection.detector import Detector as Detector
     from pliant.detection.detector import load as load
     from pliant.evaluation import evaluate as evaluate
+    from pliant.exporting import export as export
     from pliant.features.hog import hog as hog
     from pliant.report.drawing import draw as draw
     from pliant.report.evaluation_page import write_report as write_report
@@ -47,6 +48,7 @@ _HOMES = {
     "distance_matrix": "retrieval.distances",
     "draw": "report.drawing",
     "evaluate": "evaluation",
+    "export": "exporting",
     "hog": "features.hog",
     "learn_basis": "training",
     "load": "detection.detector",

@@ -22,6 +22,7 @@ COMMANDS: list[str] = [
     "accept",
     "evaluate",
     "inspect",
+    "export",
     "serve",
     "basis",
     "align",
