@@ -14,6 +14,7 @@ from pliant.detection.locating import CANDIDATE
 from pliant.detection.models import Rigid
 from pliant.detection.models.alternatives import Dictionary, Unshared
 from pliant.detection.models.parts import Parts
+from pliant.detection.models.regions import Regions
 from pliant.detection.pyramid import Placements, Pyramid, whole_level
 from pliant.detection.scanning import ScanSettings, Search
 from pliant.detection.sizes import Sizes
@@ -24,7 +25,7 @@ from pliant.numerics import boxes
 from pliant.training.examples import Examples
 
 HOG = get_features("hog")
-KINDS = ["rigid", "dictionary", "unshared", "parts"]
+KINDS = ["rigid", "dictionary", "unshared", "parts", "regions"]
 
 
 def random_component(rng, kind, rows=3, columns=4):
@@ -35,6 +36,11 @@ def random_component(rng, kind, rows=3, columns=4):
     common = HOG, weights(rows, columns, 32), weights(count), np.array([columns, rows], float)
     if kind == "dictionary":
         return Dictionary(*common, weights(*fine, 32), 10 * weights(count, *fine, 2), weights(2, *fine, 2))
+    if kind == "regions":
+        tiles = np.array([[0, 0, 3, 2], [3, 0, 2 * columns, 2], [0, 2, 2 * columns, 2 * rows]])
+        flows = 10 * weights(count, *fine, 2)
+        model = Regions(*common, weights(*fine, 32), flows, weights(2, *fine, 2), tiles)
+        return replace(model, biases=weights(3, count))
     if kind == "unshared":
         return Unshared(*common, weights(count, *fine, 32))
     if kind == "parts":
@@ -49,6 +55,12 @@ def literal_score(component, root, fine):
     if isinstance(component, Dictionary):
         return score + max(
             component.biases + [np.vdot(component.fine, warp(inner, f)) for f in component.flows]
+        )
+    if isinstance(component, Regions):
+        products = np.stack([(component.fine * warp(inner, flow)).sum(axis=2) for flow in component.flows])
+        return score + sum(
+            max(biases + products[:, top:bottom, left:right].sum(axis=(1, 2)))
+            for biases, (left, top, right, bottom) in zip(component.biases, component.regions, strict=True)
         )
     if isinstance(component, Unshared):
         return score + max(component.biases + [np.vdot(cells, inner) for cells in component.fine])
@@ -76,7 +88,9 @@ def read_filters(component):
     """The fine filters that one window's score reads."""
     if isinstance(component, Rigid):
         return []
-    return component.parts if isinstance(component, Parts) else [component.deformed()[0]]
+    if isinstance(component, Parts):
+        return component.parts
+    return component.fine[:1] if isinstance(component, Unshared) else [component.fine]
 
 
 def random_view(rng, height=48, width=64):

@@ -29,7 +29,7 @@ class Basis:
         return (self.mean + np.tensordot(coefficients, self.axes, 1)).astype(np.float32)
 
 
-def cluster_flows(flows: Array, basis: Basis, count: int, seed: int) -> tuple[Array, Array]:
+def cluster_flows(flows: Array, basis: Basis, count: int, seed: int, starts: int = 20) -> tuple[Array, Array]:
     """The dictionary (at most `count` flows, the most used first) and the entry of each given flow."""
     from sklearn.cluster import KMeans
 
@@ -37,6 +37,6 @@ def cluster_flows(flows: Array, basis: Basis, count: int, seed: int) -> tuple[Ar
     count = min(count, len(np.unique(coefficients.round(4), axis=0)))
     if count <= 1:
         return basis.flows(coefficients.mean(axis=0, keepdims=True)), np.zeros(len(flows), np.int64)
-    clusters = KMeans(count, n_init=20, random_state=seed).fit(coefficients)
+    clusters = KMeans(count, n_init=starts, random_state=seed).fit(coefficients)
     order = np.argsort(-np.bincount(clusters.labels_, minlength=count), kind="stable")
     return basis.flows(clusters.cluster_centers_[order]), np.argsort(order)[clusters.labels_]

@@ -48,8 +48,8 @@ class Alternatives(Component):
 
     def score(self, placements: Placements, mirrored: bool) -> tuple[Array, Array]:
         scores = placements.root.correlate(self._roots[mirrored])[0]
-        choices = np.empty(len(scores), np.int64)
-        _add_best(placements.fine.correlate(self._fine[mirrored]), self.biases, scores, choices)
+        choices = np.zeros(len(scores), np.int64)
+        add_best(placements.fine.correlate(self._fine[mirrored]), self.biases, 1, scores, choices)
         return scores, choices
 
     def feature_vector(self, root: Array, fine: Array, choices: Array, out: Array) -> None:
@@ -109,7 +109,9 @@ class Dictionary(Alternatives):
         return replace(self, flows=flows, bases=bases, biases=biases), choices
 
     def continuous_gains(self, fine: Windows, choices: Array, mirrored: bool) -> Array:
-        return climb_gains(self.features, self.fine, self.flows, self.bases, fine, choices, mirrored)
+        return climb_gains(
+            self.features, self.fine, self.flows, self.bases, fine, self.flows[choices], mirrored
+        )
 
     def portrait(self) -> Portrait:
         return Portrait({"Fine template": self.fine}, flows=self.flows, biases=self.biases, bases=self.bases)
@@ -174,7 +176,8 @@ METHODS = (
 
 
 @kernel
-def _add_best(responses: Array, biases: Array, scores: Array, choices: Array) -> None:
+def add_best(responses: Array, biases: Array, digit: int, scores: Array, choices: Array) -> None:
+    """Add the best of the (m, N) responses to each score, and `digit` times its index to each choice."""
     for window in range(len(scores)):
         best, choice = np.float32(-np.inf), 0
         for option in range(len(biases)):
@@ -182,4 +185,4 @@ def _add_best(responses: Array, biases: Array, scores: Array, choices: Array) ->
             choice = option if value > best else choice
             best = max(value, best)
         scores[window] += best
-        choices[window] = choice
+        choices[window] += digit * choice

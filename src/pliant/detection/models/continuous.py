@@ -22,10 +22,10 @@ def climb_gains(
     flows: Array,
     bases: Array,
     fine: Windows,
-    choices: Array,
+    starts: Array,
     mirrored: bool,
 ) -> Array:
-    """How much each window's score rises over that of the template under the flow that it chose."""
+    """How much each window's score rises over that of the template under its flow in `starts`."""
     gains = np.zeros(len(fine))
     if not len(bases):
         return gains
@@ -40,7 +40,7 @@ def climb_gains(
         crops = fine[some].cut(*template.shape[:2])
         crops = features.quantizer.decode(crops) if crops.dtype == np.uint8 else crops
         crops = (features.mirror(crops) if mirrored else crops).reshape(-1, *cells.shape)
-        _climb(cells, crops, flows[choices[some]].astype(float), steps, gains[some])
+        _climb(cells, crops, starts[some].astype(float), steps, gains[some])
     return gains
 
 

@@ -33,6 +33,13 @@ def match(template: Array, examples: Array, growth: Growth) -> Array:
 
 def build_dictionary(flows: Array, growth: Growth) -> tuple[Array, Array, Array]:
     """The dictionary, each flow's entry in it, and the axes that span it."""
-    basis = growth.basis.on(flows.shape[1:3], growth.bases) if growth.basis else Basis.of(flows, growth.bases)
-    count = growth.flows or min(max(len(flows) // _EXAMPLES_A_FLOW, 1), growth.usual_flows)
-    return *cluster_flows(flows, basis, count, growth.seed), basis.axes
+    basis = flow_basis(flows, growth, growth.bases)
+    return *cluster_flows(flows, basis, flow_count(len(flows), growth), growth.seed), basis.axes
+
+
+def flow_basis(flows: Array, growth: Growth, axes: int) -> Basis:
+    return growth.basis.on(flows.shape[1:3], axes) if growth.basis else Basis.of(flows, axes)
+
+
+def flow_count(examples: int, growth: Growth) -> int:
+    return growth.flows or min(max(examples // _EXAMPLES_A_FLOW, 1), growth.usual_flows)
