@@ -28,9 +28,11 @@ def saved(detector, folder):
         {"method": "roots"},
         {"method": "many-roots", "flows": 2},
         {"method": "unshared"},
+        {"method": "dictionary"},
+        {"method": "regions", "flows": 40},
         {"method": "dpm"},
         {"basis": "shared", "flow_source": "mrf", "relearn_flows": False},
-        {"basis": "common", "features": "hog", "box_regression": False},
+        {"method": "regions", "basis": "common", "features": "hog", "box_regression": False},
     ],
     ids=str,
 )

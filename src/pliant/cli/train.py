@@ -32,6 +32,9 @@ def train(
             help="mobilenet, resnet18, dinov2-small; with no download, colour or hog. [default: mobilenet]",
         ),
     ] = None,
+    start: Annotated[
+        str | None, typer.Option(metavar="MODEL", help="Go on from this model: add classes or photos.")
+    ] = None,
     rotate: searching.RotateOption = None,
     min_size: searching.MinSizeOption = None,
     max_size: searching.MaxSizeOption = None,
@@ -39,7 +42,7 @@ def train(
         bool | None, typer.Option("--mirror/--no-mirror", help=f"Find mirror images too. {_FROM_DATA}")
     ] = None,
     method: Annotated[
-        str | None, _research("NAME", "dictionary, roots, many-roots, unshared or dpm. [default: the best]")
+        str | None, _research("NAME", "regions, dictionary, roots, many-roots, unshared or dpm.")
     ] = None,
     components: Annotated[int | None, _research("N", f"Box shapes for each class. {_FROM_DATA}")] = None,
     flows: Annotated[int | None, _research("M", f"Deformations for each component. {_FROM_DATA}")] = None,
@@ -90,6 +93,7 @@ def train(
             cost=cost,
             size_range=searching.size_range(min_size, max_size),
             cache_mb=cache_mb,
+            start=start,
             checkpoint=f"{output}.checkpoint",
             output=output,
             device=device,

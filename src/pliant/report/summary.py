@@ -42,6 +42,7 @@ def describe(detector: Detector) -> dict[str, Any]:
     return {
         "method": detector.method,
         "features": detector.features.name,
+        "second_stage": detector.second_stage is not None,
         "min_confidence": float(detector.min_confidence),
         "rotate": float(detector.rotate),
         "training_images": len(detector.training_digests),
@@ -53,7 +54,8 @@ def describe(detector: Detector) -> dict[str, Any]:
 def headline(facts: dict[str, Any]) -> str:
     """One sentence from what `describe` returns."""
     images = f"{facts['training_images']} training images" if facts["training_images"] else "imported"
-    return f"Method {facts['method']}, features {facts['features']}, {images}."
+    stages = " with a second stage" if facts["second_stage"] else ""
+    return f"Method {facts['method']}{stages}, features {facts['features']}, {images}."
 
 
 def class_table(facts: dict[str, Any]) -> tuple[list[str], list[list[str]]]:
