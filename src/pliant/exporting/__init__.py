@@ -9,9 +9,10 @@ from pliant.detection.detector import Confidence, Detector, check_detector
 from pliant.detection.models import Rigid
 from pliant.detection.models.alternatives import Alternatives
 from pliant.errors import OptionError
-from pliant.exporting.graph import BYTE, Graph
+from pliant.exporting.graph import BYTE, Graph, Outputs
 from pliant.exporting.ranking import rank_objects
 from pliant.exporting.search import GraphSearch
+from pliant.exporting.shapes import shapes_of
 from pliant.features.backbones.backbone import Backbone
 from pliant.io.writing import PathLike, check_target, write_file
 
@@ -21,7 +22,7 @@ def export(detector: Detector, path: PathLike, *, min_confidence: Confidence | N
 
     Its input `image` is (H, W, 3) uint8 RGB, of any size. Its outputs, best first, are `boxes` (N, 4)
     x1, y1, x2, y2, `confidences` (N,) and `classes` (N,) int64, which index the JSON list in the metadata
-    `names`.
+    `names`. A detector that has them also gives `masks` (N, H, W) bool and `points` (N, K, 2).
 
     Parameters
     ----------
@@ -64,13 +65,14 @@ def detector_graph(detector: Detector, thresholds: dict[str, float]) -> onnx.Mod
     image = graph.input("image", BYTE, ["height", "width", 3])
     search = GraphSearch(detector.features, detector.second_stage, image)
     boxes, confidences, classes = rank_objects(detector.models, search.find(detector.models), thresholds)
-    model = graph.model(
-        {
-            "boxes": (boxes, ["objects", 4]),
-            "confidences": (confidences, ["objects"]),
-            "classes": (classes, ["objects"]),
-        }
-    )
+    outputs: Outputs = {
+        "boxes": (boxes, ["objects", 4]),
+        "confidences": (confidences, ["objects"]),
+        "classes": (classes, ["objects"]),
+    }
+    if detector.shapes:
+        outputs |= shapes_of(search, detector.shapes, detector.classes, boxes, classes)
+    model = graph.model(outputs)
     model.producer_version = pliant.__version__
     facts = {"names": detector.classes, "thresholds": list(thresholds.values())}
     onnx.helper.set_model_props(model, {name: json.dumps(value) for name, value in facts.items()})
@@ -90,4 +92,6 @@ def _obstacle(detector: Detector) -> str | None:
         return "it searches turned copies of each image, which the file cannot; train it without rotate"
     if not all(isinstance(component, Rigid | Alternatives) for component in components):
         return f"the method {detector.method} is not a fixed set of filters; train it with the default method"
+    if any(shapes.weights is None for shapes in detector.shapes):
+        return "its masks or points are the means of its templates; train it again with the defaults"
     return None

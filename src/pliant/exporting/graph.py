@@ -144,6 +144,10 @@ class Value:
         return self.graph.node("TopK", [self, self.shape.minimum(most)], [self.dtype, INT])[1]
 
 
+Outputs = dict[str, tuple[Value, Sequence[int | str]]]
+"""By name, each with its shape."""
+
+
 @dataclass
 class _Scope:
     nodes: list[onnx.NodeProto] = field(default_factory=list)
@@ -161,8 +165,7 @@ class Graph:
         self._inputs.append(helper.make_tensor_value_info(name, _element(dtype), shape))
         return Value(self, name, dtype)
 
-    def model(self, outputs: dict[str, tuple[Value, Sequence[int | str]]]) -> onnx.ModelProto:
-        """With these outputs, each with its shape."""
+    def model(self, outputs: Outputs) -> onnx.ModelProto:
         scope, slots = self._scopes[0], []
         for name, (value, shape) in outputs.items():
             scope.nodes.append(helper.make_node("Identity", [value.name], [name]))

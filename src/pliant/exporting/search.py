@@ -8,6 +8,7 @@ import numpy as np
 from pliant.detection import second_stage
 from pliant.detection.class_model import ClassModel
 from pliant.detection.second_stage import SecondStage
+from pliant.detection.sizes import SizeRange
 from pliant.exporting import geometry, templates
 from pliant.exporting.graph import FLOAT, INT, Value
 from pliant.exporting.layers import OnnxLayers, channels_first, channels_last
@@ -24,7 +25,7 @@ from pliant.refinement.heads import (
     Heads,
 )
 from pliant.refinement.networks import CROP_SIDE, STRIDES
-from pliant.refinement.scale import _SAME_ZOOM, _ZOOM_STEP
+from pliant.refinement.scale import _SAME_ZOOM, _ZOOM_STEP, WorkingScale
 
 
 class GraphSearch:
@@ -34,10 +35,11 @@ class GraphSearch:
 
     def find(self, models: Sequence[ClassModel]) -> dict[str, Value]:
         """Each class's (N, 5) table of boxes and raw scores."""
-        stage, zooms = self.stage, self.zooms()
+        stage = self.stage
+        passes = zooms(stage.scale, self.image.size, stage.size_range)
 
         def search(number: Value) -> list[Value]:
-            zoom = zooms[number]
+            zoom = passes[number]
             cells, proposed = self._propose(zoom)
             size = self.image.size
             return [
@@ -45,37 +47,12 @@ class GraphSearch:
                 *templates.find_objects(self.features, models, cells, size, zoom, stage.size_range),
             ]
 
-        tables = self.graph.tables(zooms.shape[0], search, self._proposal_widths + [5] * len(models))
+        tables = self.graph.tables(passes.shape[0], search, self._proposal_widths + [5] * len(models))
         fired = dict(zip((model.label for model in models), tables[len(stage.heads) :], strict=True))
         found: dict[str, Value] = {}
         for heads, proposed in zip(stage.heads, tables, strict=False):
             found |= self._judge(heads, proposed, [fired[label] for label in heads.labels])
         return found
-
-    def zooms(self) -> Value:
-        """As `WorkingScale.zooms`."""
-        scale, (smallest, largest) = self.stage.scale, self.stage.size_range
-        size = (self.image.size[0] * self.image.size[1]).op("Sqrt")
-        familiar = size.clip(*scale.image_sizes)
-        same_pixels = scale.factor / familiar**scale.power
-        usual = (scale.factor / size**scale.power).minimum(scale.max_zoom)
-        ends = self.graph.vector(usual, same_pixels, same_pixels * familiar / size)
-        high, low = ends.max(axis=0), ends.min(axis=0)
-        if largest:
-            low = low.minimum(scale.object_sizes[1] / size.minimum(largest))
-        if smallest:
-            enough = scale.object_sizes[0] / smallest
-            high = high.clip(enough, low.maximum(_ZOOM_STEP * enough))
-            usual = usual.minimum(high)
-        zooms = [usual]
-        for end in (high, low):
-            ratio = end.minimum(scale.max_zoom) / usual
-            octaves = ratio.op("Log").op("Abs")
-            steps = (octaves / math.log(_ZOOM_STEP)).op("Ceil") * (octaves > math.log(_SAME_ZOOM)).astype(
-                FLOAT
-            )
-            zooms.append(usual * ratio ** ((steps.arange() + 1) / steps))
-        return self.graph.vector(*zooms)
 
     def maps(self, pixels: Value) -> list[Value]:
         return list(map(channels_first, self.graph.call(self._network, pixels)))
@@ -148,6 +125,30 @@ class GraphSearch:
         )
         refined = geometry.from_window(decoding.CROP_BOX + decoding.SHIFT_UNIT * shifts, windows)
         return geometry.table(refined, logits.op("Sigmoid"))
+
+
+def zooms(scale: WorkingScale, image_size: Value, size_range: SizeRange) -> Value:
+    """As `WorkingScale.zooms`."""
+    graph, (smallest, largest) = image_size.graph, size_range
+    size = (image_size[0] * image_size[1]).op("Sqrt")
+    familiar = size.clip(*scale.image_sizes)
+    same_pixels = scale.factor / familiar**scale.power
+    usual = (scale.factor / size**scale.power).minimum(scale.max_zoom)
+    ends = graph.vector(usual, same_pixels, same_pixels * familiar / size)
+    high, low = ends.max(axis=0), ends.min(axis=0)
+    if largest:
+        low = low.minimum(scale.object_sizes[1] / size.minimum(largest))
+    if smallest:
+        enough = scale.object_sizes[0] / smallest
+        high = high.clip(enough, low.maximum(_ZOOM_STEP * enough))
+        usual = usual.minimum(high)
+    found = [usual]
+    for end in (high, low):
+        ratio = end.minimum(scale.max_zoom) / usual
+        octaves = ratio.op("Log").op("Abs")
+        steps = (octaves / math.log(_ZOOM_STEP)).op("Ceil") * (octaves > math.log(_SAME_ZOOM)).astype(FLOAT)
+        found.append(usual * ratio ** ((steps.arange() + 1) / steps))
+    return graph.vector(*found)
 
 
 def _likely_cells(heads: Heads, maps: Sequence[Value]) -> tuple[Value, Value]:
