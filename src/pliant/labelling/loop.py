@@ -114,8 +114,9 @@ class Loop:
         if not self.generation:
             return None
         known = self.proposed.get(photo)
-        allowed_age = 2 if known and len(known.found.above(known.threshold).boxes) else 0
-        if not known or self._searches[photo][0] < self.generation - allowed_age:
+        is_recent = known and self._searches[photo][0] >= self.generation - 2
+        is_whole = known and self._searches[photo][1].found.keys() >= self._models.keys()
+        if not (is_recent and is_whole):
             with self._first_in_line():
                 self._search(photo)
         with self._lock:

@@ -113,7 +113,7 @@ function growth(estimates) {
   return [
     make(
       "p.score",
-      { title: "Cross-validated on the reviewed photos" },
+      { title: "On reviewed photos that were held out from training" },
       make("b", {}, percent(mean(aps))),
       make("span.soft", {}, "estimated AP"),
     ),

@@ -82,7 +82,8 @@ function drawRow(photo, index) {
     rows.set(photo.id, $("thumbnails").appendChild(make("div.thumbnail", { onclick: () => open(photo.id) })));
   const row = rows.get(photo.id);
   const own = summary(photo);
-  const count = Object.values(own.counts).reduce((sum, some) => sum + some, 0);
+  const boxes = Object.values(own.counts).reduce((sum, some) => sum + some, 0);
+  const count = state.sheet?.id === photo.id ? state.sheet.offered.length : boxes;
   row.style.top = `${index * ROW_HEIGHT}px`;
   row.title = `${photo.name}: ${own.state}`;
   row.dataset.state = own.state;
