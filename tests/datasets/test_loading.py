@@ -130,7 +130,8 @@ def test_voc_lists(folder):
         data = load_dataset(path)
         stems = {name: "".join(sample.path.stem for sample in data.split(name)) for name in data.splits}
         assert stems == {"other": "d", "test": "c", "train": "a", "trainval": "ab", "val": "b"}
-        assert (len(data), data.unannotated, len(data.problems)) == (4, 0, 1)
+        assert (len(data), data.unannotated) == (4, 0)
+        assert [problem.cause.split()[0] for problem in data.problems] == ["gone", "d.jpg:"]
     assert len(load_dataset(folder.root, "Training+validation")) == 2
     with pytest.raises(DatasetError, match="no split 'tset': its splits are other, test"):
         load_dataset(folder.root, "tset")

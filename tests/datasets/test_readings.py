@@ -234,6 +234,76 @@ def test_a_missing_images_boxes_do_not_land_on_a_namesake(folder, files):
     assert "missing" in causes(data) or "not used" in causes(data)
 
 
+@pytest.mark.parametrize("inner", ["cam", "images"])
+@pytest.mark.parametrize("kind", ["csv", "voc", "yaml", "list"])
+def test_nor_on_a_namesake_that_differs_higher_up(folder, inner, kind):
+    folder.images(f"beach/{inner}/a.jpg", f"beach/{inner}/b.jpg")
+    names = [f"forest/{inner}/a.jpg", f"beach/{inner}/b.jpg"]
+    if kind == "csv":
+        folder.text("x.csv", HEADER + "".join(f"{name},cat,10,20,50,60\n" for name in names))
+    elif kind == "voc":
+        folder.voc("forest/xml/a.xml")
+        folder.voc("beach/xml/b.xml")
+    else:
+        folder.text("train.txt", "\n".join(names))
+        folder.text("x.yaml", "names: [cat]\ntrain: train.txt" if kind == "yaml" else "")
+        for stem in "ab":
+            folder.text(f"beach/{inner}/{stem}.txt", ROW)
+    data = load_dataset(folder.root).for_training()
+    assert boxes_of(data) == {"b.jpg": [BOX]}
+    assert "missing" in causes(data)
+
+
+def test_labels_beside_other_photos_stay_in_their_folder(folder):
+    folder.labelled("beach/b")
+    folder.images("beach/a.jpg", "forest/c.jpg")
+    folder.voc("forest/a.xml")
+    assert boxes_of(load_dataset(folder.root)) == {"b.jpg": [BOX]}
+
+
+def test_another_machines_folders_may_have_any_name(folder):
+    folder.images("train/a.jpg", "test/b.jpg")
+    rows = (f"C:/Users/test/{name},cat,10,20,50,60\n" for name in ("train/a.jpg", "test/b.jpg"))
+    assert len(load_dataset(folder.text("x.csv", HEADER + "".join(rows)))) == 2
+
+
+def test_cvats_voc_has_the_angle_among_the_attributes(folder):
+    folder.images("a.jpg")
+    file = folder.voc("a.xml", [(21, 31, 80, 50)])
+    angle = "<attributes><attribute><name>rotation</name><value>90.0</value></attribute></attributes>"
+    file.write_text(file.read_text().replace("</object>", f"{angle}</object>"))
+    assert boxes_of(load_dataset(folder.root)) == {"a.jpg": [[40, 10, 60, 70]]}
+
+
+@pytest.mark.parametrize(("angle", "named"), [("0.0", False), ("30", True)])
+def test_a_tables_angle_is_named(folder, angle, named):
+    folder.images("a.jpg")
+    data = load_dataset(folder.text("x.csv", f"file,cx,cy,w,h,Angle\na.jpg,30,40,40,40,{angle}"))
+    assert ("'Angle' is not applied" in causes(data)) == named
+
+
+def test_votts_table_is_known_under_another_name(folder):
+    folder.images("a.jpg", orientation=3)
+    folder.text("x.csv", '"image","xmin","ymin","xmax","ymax","label"\n"a.jpg",50,20,90,60,"cat"')
+    assert boxes_of(load_dataset(folder.root)) == {"a.jpg": [BOX]}
+
+
+@pytest.mark.parametrize(
+    ("row", "box", "has_points"),
+    [
+        ("0.7 0.5 0.2 0.25 0.65 0.45 0 0 0.75 0.6", [60, 30, 80, 50], True),
+        ("0.7 0.5 0.2 0.25 0.65 0.45 0.98 0.75 0.6 0.4", [60, 30, 80, 50], True),
+        ("0.5 0.5 0.6 0.5 0.6 0.6 0.5 0.6", [50, 40, 60, 48], False),
+        ("0.1 0.25 0.5 0.25 0.5 0.75 0.1 0.75", BOX, False),
+    ],
+)
+def test_key_points_without_visibilities_are_told_from_polygons(folder, row, box, has_points):
+    folder.images("a.jpg")
+    folder.text("a.txt", f"0 {row}")
+    data = load_dataset(folder.root)
+    assert (boxes_of(data), data[0].points is not None) == ({"a.jpg": [box]}, has_points)
+
+
 def test_a_renamed_folder_is_found_but_another_days_is_not(folder):
     folder.images("day1/a.jpg")
     assert len(load_dataset(folder.text("x.csv", HEADER + "frames/a.jpg,cat,10,20,50,60"))) == 1
@@ -256,6 +326,13 @@ def test_clipped_boxes_and_unknown_splits_are_named_in_training(folder, caplog):
     assert boxes_of(data) == {"a.jpg": [[80, 60, 100, 80]]}
     for words in ("clipped to 4%", "b.jpg: in the unknown split 'trian'", "c.jpg: in no split"):
         assert words in caplog.text
+
+
+def test_a_folder_in_no_split_is_a_problem(folder):
+    folder.labelled("train/a", "trian/b", "test/c")
+    assert (
+        causes(load_dataset(folder.root)) == f"{folder.root / 'trian'}: b.jpg: in no split, so not trained on"
+    )
 
 
 def test_label_studio_tasks_that_nobody_finished_are_not_background(folder):

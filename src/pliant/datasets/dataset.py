@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import SupportsIndex, overload
 
 from pliant.datasets.sample import Sample
-from pliant.datasets.splits import REST, resolve_split, standard_name, training_splits
+from pliant.datasets.splits import resolve_split, standard_name, training_splits
 from pliant.errors import DatasetError, ImageError, OptionError
 
 log = logging.getLogger("pliant")
@@ -180,10 +180,6 @@ class Dataset(Sequence[Sample]):
             log.info("%s has no train split: training on %s", self._name, " + ".join(names))
         elif len(self._splits) > 1:
             log.info("Training on the %s split of %s", " + ".join(names), self._name)
-        if REST not in names and (rest := self._splits.get(REST)):
-            log.warning(
-                "%d images are in no split, and are not trained on, such as %s", len(rest), rest[0].name
-            )
         part = self._chosen(names)
         held_out = {sample.path or sample for name in self._named("test") for sample in self._splits[name]}
         kept = tuple(sample for sample in part.samples if (sample.path or sample) not in held_out)

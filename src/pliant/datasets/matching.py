@@ -3,17 +3,17 @@
 from collections import defaultdict
 from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path, PureWindowsPath
-from string import digits
+from pathlib import Path
 
 import numpy as np
 
 from pliant.datasets.files import conflict
 from pliant.datasets.formats import FORMATS, mask_images
+from pliant.datasets.namesakes import without_namesakes, written_folders
 from pliant.datasets.placing import place
 from pliant.datasets.records import Mark, Reading, Record
 from pliant.datasets.sample import DEFAULT_LABEL
-from pliant.datasets.survey import IMAGE_FOLDERS, LABEL_FOLDERS, Rank, Survey
+from pliant.datasets.survey import Rank, Survey
 from pliant.errors import ImageError
 
 MAX_COPY_ERROR = 2.01  # Pixels: converters round, and count from 0 or 1.
@@ -27,35 +27,10 @@ class Matches:
         self.claims: dict[Path, list[tuple[Rank, Record]]] = defaultdict(list)
         self.lost: list[tuple[Record, str]] = []
         results = [(record, *self._search(record)) for record in reading.records]
-        generic = {*IMAGE_FOLDERS, *LABEL_FOLDERS, "data", (survey.image_root or survey.root).name.lower()}
-        existing = survey.image_folders - generic
-        # Folders that records expect, and that hold their images; True if the labels lie apart from them.
-        confirmed = {
-            (record.format, images[0].parts[-2].lower()): record.source.parts[:-1] != images[0].parts[:-1]
-            for record, images, _ in results
-            if images and images[0].parts[-2].lower() == _folder(record)[0]
-        }
-
-        def is_namesake(record: Record, image: Path) -> bool:
-            """Whether the record means another folder: day2/a.jpg is not day1/a.jpg."""
-            (wanted, written), actual = _folder(record), image.parts[-2].lower()
-            inside = map(str.lower, image.parts[len(survey.root.parts) :])
-            if record.image or wanted in generic or wanted in inside:
-                return False
-            if (record.format, wanted) in confirmed or (written and wanted in existing):
-                return True
-            if actual in generic or image.parent == record.source.parent:
-                return False
-            apart, numbered = (
-                confirmed.get((record.format, actual)),
-                wanted.rstrip(digits) == actual.rstrip(digits),
-            )
-            return bool(apart) or (written and numbered) or (apart is False and (written or numbered))
-
-        for record, images, rank in results:
+        for record, images, rank in without_namesakes(results, survey):
             if len(images) > 1:
                 self._lose(record, f"could be {images[0]} or {images[1]}")
-            elif not images or is_namesake(record, images[0]):
+            elif not images:
                 self._lose(record, "is missing")
             else:
                 self.claims[images[0]].append((rank, record))
@@ -93,7 +68,7 @@ class Matches:
                 del kept[record.source]
             elif best is record:
                 continue
-            elif rank == best_rank and _folder(record) == _folder(best):
+            elif rank == best_rank and written_folders(record)[:1] == written_folders(best)[:1]:
                 best.marks += [mark for mark in record.marks if mark not in best.marks]
                 best.splits |= record.splits
                 best.faults += record.faults
@@ -129,13 +104,6 @@ class Matches:
 def file_split(record: Record, survey: Survey) -> str | None:
     """The split in the name of a file for many images."""
     return None if record.sidecar else survey.split_named(record.source.stem)
-
-
-def _folder(record: Record) -> tuple[str, bool]:
-    """The name of the folder that a record expects its image in, and whether it says so itself."""
-    has_folders = not record.sidecar and ("/" in record.name or "\\" in record.name)
-    written = PureWindowsPath(record.name).parent.name.strip(".") if has_folders else ""
-    return (written or record.source.parts[-2]).lower(), bool(written)
 
 
 def _choose(image: Path, records: list[Record]) -> Record:

@@ -1,11 +1,13 @@
 """Decide which splits each image is in."""
 
 from collections import defaultdict
+from itertools import chain
 from pathlib import Path
 
 from pliant.datasets.dataset import Problem
 from pliant.datasets.files import read_lines
 from pliant.datasets.matching import Matches, file_split
+from pliant.datasets.namesakes import find_listed
 from pliant.datasets.records import Record
 from pliant.datasets.splits import REST, is_split_word, split_in, standard_name
 from pliant.datasets.survey import Survey
@@ -28,7 +30,6 @@ def assign_splits(records: dict[Path, Record], matches: Matches) -> list[Problem
     closed = {
         standard_name(name) for names in listed.values() for name in names
     }  # A list is the whole split.
-    dividing = {record.source for record in records.values() if record.splits}
 
     def stated(record: Record) -> set[str]:
         return record.splits or set(filter(None, [file_split(record, survey)]))
@@ -37,8 +38,8 @@ def assign_splits(records: dict[Path, Record], matches: Matches) -> list[Problem
     lends = len(set(map(frozenset, borrowed.values()))) > 1  # A test.csv of every image is no split.
     explicit = bool(listed)
     for image, record in records.items():
-        if record.source in dividing and image not in listed and not any(map(split_in, stated(record))):
-            where = f"the unknown split {min(record.splits)!r}" if record.splits else "no split"
+        if record.splits and image not in listed and not any(map(split_in, record.splits)):
+            where = f"the unknown split {min(record.splits)!r}"
             unsure[record.source, f"in {where}, so not trained on"].append(image)
         own = stated(record).union(*(stated(copy) for copy in record.copies if copy.format == record.format))
         explicit |= bool(own)
@@ -46,17 +47,20 @@ def assign_splits(records: dict[Path, Record], matches: Matches) -> list[Problem
         by_folder = {folder} if folder and standard_name(folder) not in closed else set()
         record.splits = listed.get(image) or own or by_folder or (borrowed[image] if lends else set())
     names = {standard_name(name) for record in records.values() for name in record.splits}
-    unassigned = [record for record in records.values() if not record.splits]
+    unassigned = {image: record for image, record in records.items() if not record.splits}
     if unassigned and names == {"train"} and not (explicit or lends):  # Beside bus/, train/ is a class.
         for record in records.values():
             record.splits = set()
     elif names:
-        for record in unassigned:
+        for image, record in unassigned.items():
             record.splits = {REST}
+            file = image.parent if record.sidecar else record.source
+            unsure[file, "in no split, so not trained on"].append(image)
     for (file, cause), images in unsure.items():
         if "train" in names or file in reading.whole_lists.values():
             more = f" and {len(images) - 3} more" if len(images) > 3 else ""
-            problems.append(Problem(file, f"{', '.join(image.name for image in images[:3])}{more}: {cause}"))
+            listing = ", ".join(image.name for image in images[:3])
+            problems.append(Problem(file, f"{listing}{more}: {cause}", frozenset(["train"])))
     return problems
 
 
@@ -74,10 +78,11 @@ def _read_lists(records: dict[Path, Record], survey: Survey) -> tuple[dict[Path,
         for line in read_lines(file):
             name, _, last = line.rpartition(" ")
             name = name.strip() if name and last in ("1", "0", "-1") and line not in by_stem else line
-            images = by_stem.get(name.removesuffix(".xml"), [])
-            found[name] = images if len(images) == 1 else survey.find(name, file, split)[0]
-            for image in found[name]:
-                listed[image].add(split)
+            found[name] = by_stem.get(name.removesuffix(".xml"), [])
+        unknown = [name for name, images in found.items() if len(images) != 1]
+        found.update(zip(unknown, find_listed(unknown, file, survey, split), strict=True))
+        for image in chain(*found.values()):
+            listed[image].add(split)
         if any(found.values()):
             missing = (name for name, images in found.items() if not images)
             problems += [

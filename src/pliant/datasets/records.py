@@ -180,6 +180,12 @@ def from_centre(values: Iterable[Any], angle: float = 0) -> Corners:
     return x - dx, y - dy, x + dx, y + dy
 
 
+def turned(box: Corners, degrees: object) -> Corners:
+    """The upright box around `box` turned about its centre. CVAT writes it unturned, beside the angle."""
+    (x1, y1, x2, y2), angle = box, math.radians(number(degrees or 0))
+    return from_centre(((x1 + x2) / 2, (y1 + y2) / 2, x2 - x1, y2 - y1), angle) if angle else box
+
+
 def from_ellipse(values: Iterable[Any], angle: float = 0) -> Corners:
     """The upright box around an ellipse with this centre and these radii, turned by `angle` radians."""
     x, y, rx, ry = _four(values)

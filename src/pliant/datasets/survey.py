@@ -67,6 +67,11 @@ class Survey:
         """The split that the folders between the root and `file` name."""
         return self.folder_split(file.parts[:-1])
 
+    def inside(self, folders: tuple[str, ...]) -> tuple[str, ...]:
+        """Those of a path's `folders` that lie below the root, or below the folder of images."""
+        roots = [root.parts for root in (self.root, self.image_root) if root]
+        return next((folders[len(root) :] for root in roots if folders[: len(root)] == root), ())
+
     def find(
         self, name: str, source: Path, split: str | None = None, subset: str = ""
     ) -> tuple[list[Path], Rank]:
@@ -118,9 +123,7 @@ class Survey:
 
     def _folder_split(self, folders: tuple[str, ...]) -> str | None:
         """That of the innermost folder that names one. `valid` and `train2017` keep their spelling."""
-        roots = [root.parts for root in (self.root, self.image_root) if root]
-        inside = next((folders[len(root) :] for root in roots if folders[: len(root)] == root), ())
-        if not (named := list(filter(self.split_named, inside))):
+        if not (named := list(filter(self.split_named, self.inside(folders)))):
             return None
         # In test/train/ the inner folder is a class.
         name = named[0] if self.split_named(named[-1]) == "train" and is_split_word(named[0]) else named[-1]

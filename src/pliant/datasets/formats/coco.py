@@ -1,6 +1,5 @@
 """COCO JSON, with what CVAT, Label Studio and Roboflow make of it."""
 
-import math
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import partial
@@ -18,12 +17,11 @@ from pliant.datasets.records import (
     Reading,
     Record,
     clean_label,
-    from_centre,
     from_extent,
     from_points,
     has_keys,
-    number,
     stated_size,
+    turned,
 )
 from pliant.io.images import MAX_PIXELS
 
@@ -89,12 +87,10 @@ def read(file: Path, document: dict[str, Any], reading: Reading) -> Iterator[Rec
 
 
 def box(item: dict[str, Any]) -> Corners:
-    """The box of one annotation. CVAT writes a turned one unturned, beside its angle."""
+    """The box of one annotation."""
     if item.get("bbox"):
-        x1, y1, x2, y2 = corners = from_extent(item["bbox"])
-        angle = math.radians(number(_attributes(item).get("rotation") or 0))
-        turned = angle and not item.get("segmentation")
-        return from_centre(((x1 + x2) / 2, (y1 + y2) / 2, x2 - x1, y2 - y1), angle) if turned else corners
+        degrees = 0 if item.get("segmentation") else _attributes(item).get("rotation")
+        return turned(from_extent(item["bbox"]), degrees)
     if not (pieces := _outline(item)):
         raise ValueError("it has neither a bbox nor a segmentation")
     if isinstance(pieces[0], Raster):

@@ -55,15 +55,15 @@ def _filled(record: Record, subset: str, shapes: list[tuple[Element, Element]], 
 
 
 def _add(record: Record, shape: Element, label: str, group: str | None) -> None:
-    angle = math.radians(number(shape.get("rotation", 0)))
     outline: list[object] = []
     if shape.tag == "box":
-        x1, y1, x2, y2 = box = records.from_corners(map(shape.get, ("xtl", "ytl", "xbr", "ybr")))
-        box = records.from_centre(((x1 + x2) / 2, (y1 + y2) / 2, x2 - x1, y2 - y1), angle) if angle else box
+        box = records.from_corners(map(shape.get, ("xtl", "ytl", "xbr", "ybr")))
+        box = records.turned(box, shape.get("rotation"))
     elif shape.tag == "polygon":
         values = [value for point in _points(shape) for value in point]
         box, outline = records.from_points(values), [values]
     elif shape.tag == "ellipse":
+        angle = math.radians(number(shape.get("rotation", 0)))
         box = records.from_ellipse(map(shape.get, ("cx", "cy", "rx", "ry")), angle)
     elif shape.tag == "mask":
         box = records.from_extent(map(shape.get, ("left", "top", "width", "height")))

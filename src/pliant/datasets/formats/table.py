@@ -25,6 +25,7 @@ _HEADERLESS = {
     "-0000": "file x1 y1 x2 y2",
     "-00-0000": "file width height label x1 y1 x2 y2",
 }
+_VOTT_HEADER = '"image","xmin","ymin","xmax","ymax","label"'
 _EXTENT = ("w width", "h height")
 # Each way of writing a box, with the names that its columns go by.
 _LAYOUTS: list[tuple[Callable[[list[str]], Corners], tuple[str, ...]]] = [
@@ -75,14 +76,13 @@ def read(file: Path, text: str, reading: Reading) -> Iterable[Record]:
     numeric = [at for at in (*header.box, width, height) if at is not None]
     mark = decimal_mark((cells[at] for _, cells in rows for at in numeric), separator)
     # VoTT shows the pixels as they are stored, whatever the EXIF orientation.
-    by_vott = file.stem.endswith("-export") and header.names == [
-        "image",
-        "xmin",
-        "ymin",
-        "xmax",
-        "ymax",
-        "label",
-    ]
+    by_vott = ",".join(header.names) == _VOTT_HEADER.replace('"', "") and (
+        file.stem.endswith("-export") or text.startswith(_VOTT_HEADER)
+    )
+    angle = header.find(("rotation", "angle", "theta"))
+    if angle is not None and score is None and any(re.search("[1-9]", cells[angle]) for _, cells in rows):
+        cause = "is not applied; give turned boxes by their corners, as x1,y1 to x4,y4"
+        reading.faults.append((file, f"the column {header.names[angle]!r} {cause}"))
 
     images: dict[str, Record] = {}
     for line, cells in rows:

@@ -6,7 +6,7 @@ from xml.etree.ElementTree import Element
 
 from pliant.datasets.landmarks import numbered, visible_points
 from pliant.datasets.proposals import is_marked_voc
-from pliant.datasets.records import Corners, Reading, Record, from_corners, stated_size
+from pliant.datasets.records import Corners, Reading, Record, from_corners, stated_size, turned
 
 FORMAT = "voc"
 
@@ -30,8 +30,9 @@ def read(file: Path, root: Element, reading: Reading) -> Iterator[Record]:
             values = texts.get("keypoints", "").split()
             points = visible_points(values, names := numbered(len(values) // 3)) if values else None
             reading.point_names.update(dict.fromkeys(names if values else ()))
+            attributes = {own.findtext("name"): own.findtext("value") for own in item.get("attributes", ())}
             record.add(
-                box(item["bndbox"]),
+                turned(box(item["bndbox"]), attributes.get("rotation")),
                 texts.get("name"),
                 texts.items(),
                 pose=pose,

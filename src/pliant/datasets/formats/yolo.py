@@ -9,6 +9,7 @@ from typing import Any
 
 from pliant.datasets.files import BadFile, OtherFile, conflict, read_lines, read_text, read_yaml
 from pliant.datasets.landmarks import numbered, visible_points
+from pliant.datasets.namesakes import find_listed
 from pliant.datasets.proposals import PROPOSAL_LIST, listed_digests, text_digest
 from pliant.datasets.records import Reading, Record, from_centre, from_points, number
 from pliant.datasets.splits import is_split_word, split_in
@@ -218,12 +219,9 @@ def _locate(entry: str, file: Path, path: str) -> Path | None:
 
 
 def _listed(file: Path, survey: Survey, reading: Reading) -> list[Path]:
-    images = []
-    for line in [file.name] if is_image_name(file.name) else read_lines(file):
-        found, rank = survey.find(line, file)
-        # A line with folders means those folders: day2/a.jpg is not day1/a.jpg.
-        folder = line.replace("\\", "/").rpartition("/")[0].rpartition("/")[2]
-        if len(found) == 1 and (rank[:2] != (0, 0) or folder.lower() not in survey.image_folders):
+    images, lines = [], [file.name] if is_image_name(file.name) else read_lines(file)
+    for line, found in zip(lines, find_listed(lines, file, survey), strict=True):
+        if len(found) == 1:
             images += found
         else:
             reading.faults.append((file, f"the image {line} is missing"))
@@ -287,12 +285,32 @@ def _begins_with_a_box(file: Path) -> bool:
 
 
 def _inferred_shape(files: list[Any]) -> tuple[int, int] | None:
-    """Without a YAML, visibilities of 0, 1 or 2 tell key points from polygons."""
-    tails = [row[5:] for rows in files if isinstance(rows, list) for row in rows if len(row) > 6]
+    """Without a YAML, key points are told from polygons by their visibilities, or by lying in their box."""
     with suppress(ValueError):
-        if tails and all(len(tail) % 3 == 0 and {*map(float, tail[2::3])} <= {0, 1, 2} for tail in tails):
-            return max(map(len, tails)) // 3, 3
+        rows = [
+            [*map(float, row[1:])] for own in files if isinstance(own, list) for row in own if len(row) > 6
+        ]
+        lengths = {len(row) - 4 for row in rows}
+        for step in (3, 2):
+            if not rows or any(length % step for length in lengths):
+                continue
+            if (step == 3 and all({*row[6::3]} <= {0, 1, 2} for row in rows)) or (
+                len(lengths) == 1
+                and max(lengths) > 2
+                and all(
+                    _in_box(row, x, y)
+                    for row in rows
+                    for x, y in zip(row[4::step], row[5::step], strict=True)
+                )
+                and not all(_in_box(row, *row[2:4]) for row in rows)  # A polygon's second corner would be.
+            ):
+                return max(lengths) // step, step
     return None
+
+
+def _in_box(row: list[float], x: float, y: float) -> bool:
+    """Whether a point is hidden, or in the row's box with a small margin."""
+    return x == y == 0 or (abs(x - row[0]) <= 0.6 * row[2] and abs(y - row[1]) <= 0.6 * row[3])
 
 
 def _fill(
