@@ -235,7 +235,17 @@ def test_masks_and_points_reach_every_format(model, photos, tmp_path, monkeypatc
 
 @pytest.mark.parametrize(
     "wrong",
-    [{"inputs": 3}, {"inputs": np.zeros((9, 9))}, {"output": 3}, {"draw": 3}, {"every": "2"}, {"conf": 0.5}],
+    [
+        {"inputs": 3},
+        {"inputs": np.zeros((9, 9))},
+        {"output": 3},
+        {"draw": 3},
+        {"every": "2"},
+        {"conf": 0.5},
+        {"progress": True},
+        {"on_result": 3},
+        {"labels": "new", "label_format": []},
+    ],
 )
 def test_wrong_types_are_named(model, photos, wrong):
     with pytest.raises(pliant.PliantError):
@@ -271,6 +281,7 @@ def test_drawings_mirror_the_inputs_and_replace_only_drawings(run, model, photos
         assert run("detect", model, "photos", "--draw", "photos/out").code == 0
     drawn = sorted(path.relative_to(photos / "out").as_posix() for path in (photos / "out").rglob("*.*"))
     assert drawn == [name[7:] for name in NAMES]
+    assert [len(sources.find_sources(folder)) for folder in (photos, photos / "out")] == [len(NAMES)] * 2
     left, top, _, bottom = pliant.load(model).detect(NAMES[0]).boxes[0]
     red, green, _ = Image.open(photos / "out" / "a.jpg").getpixel(
         (round(left) + 1, round((top + bottom) / 2))

@@ -18,8 +18,9 @@ FORMATS = pytest.mark.parametrize(("format", "suffix"), [("voc", ".xml"), ("yolo
 
 
 def propose(photos, format="voc", *, to=None, box=BOX, misses=(), overwrite=False, **shapes):
-    files = LabelFolder(to or photos, format, ["fish"], overwrite=overwrite)
-    for source in find_sources(photos):
+    sources = find_sources(photos)
+    files = LabelFolder(to or photos, format, ["fish"], sources, overwrite=overwrite)
+    for source in sources:
         found = Detections(np.array([box], float), np.array(["fish"]), *np.ones((6, 1)), (100, 80), **shapes)
         files.add(source, found[:0] if source.path.stem in misses else found)
     return files.written, files.kept
@@ -110,6 +111,23 @@ def test_proposals_in_another_folder_displace_nothing(folder, person, model):
     assert load_dataset(folder.root).classes == ["trout"]
     accept([folder.root])
     assert load_dataset(folder.root).classes == ["fish", "trout"]
+
+
+@FORMATS
+def test_proposals_far_from_their_photos_are_accepted(folder, format, suffix):
+    folder.images("pics/a.jpg")
+    propose(folder.root / "pics", format, to=(labels := folder.root / "far/far/away"))
+    accept([labels])
+    assert load_dataset(labels, images=folder.root / "pics").classes == ["fish"]
+
+
+def test_another_dataset_below_one_photo_does_not_stop_its_proposal(folder):
+    folder.images("a.jpg", "b.jpg", "theirs/images/c.jpg")
+    folder.voc("xml/b.xml")
+    folder.text("theirs/labels/c.txt", ROW)
+    for name in ("cat", "dog"):
+        folder.text(f"theirs/{name}.yaml", f"names: [{name}]")
+    assert propose([folder.root / "a.jpg", folder.root / "b.jpg"], to=folder.root / "new") == (1, 1)
 
 
 def test_proposals_elsewhere_hold_back_no_new_ones(folder):

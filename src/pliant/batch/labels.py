@@ -29,15 +29,23 @@ class LabelFolder:
     detections gets no file, since an empty one would tell training that it is background.
     """
 
-    def __init__(self, folder: PathLike, format: str, classes: Sequence[str], *, overwrite: bool) -> None:
-        if format not in SUFFIXES:
+    def __init__(
+        self,
+        folder: PathLike,
+        format: str,
+        classes: Sequence[str],
+        sources: Sequence[Source] = (),
+        *,
+        overwrite: bool,
+    ) -> None:
+        if str(format) not in SUFFIXES:
             raise OptionError(f"unknown label format {format!r}: choose {' or '.join(SUFFIXES)}")
         check_writable(Path(folder) / CLASS_LIST)
         self.folder, self.format, self.overwrite = Path(folder).resolve(), format, overwrite
         self.written = self.kept = 0
         self._classes = [clean_label(label) for label in classes]
         self._taken: set[Path] = set()
-        self._labels_under = cache(lambda root: labels_of(root, self.folder))
+        self._labels_under = cache(lambda root: labels_of(root, self.folder, [own.name for own in sources]))
         self._class_ids = cache(self._number)
         if format == "yolo":
             files = [place / name for place, names in walk_files(self.folder) for name in names]

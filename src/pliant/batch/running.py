@@ -107,6 +107,9 @@ def detect_batch(
     to_file = isinstance(output, str | os.PathLike)
     if not (output is None or to_file or hasattr(output, "write")):
         raise OptionError(f"output must be a path or a text stream, not {type(output).__name__}")
+    for name, callback in (("on_result", on_result), ("progress", progress)):
+        if not (callback is None or callable(callback)):
+            raise OptionError(f"{name} must be a function, not {type(callback).__name__}")
     if resume and (not to_file or sources[0].live):
         raise OptionError("--resume needs files as input, and the file to go on with: give -o")
 
@@ -118,7 +121,9 @@ def detect_batch(
         if draw is not None:
             outputs.drawings = stack.enter_context(DrawingFolder(draw, sources, overwrite=overwrite))
         if labels is not None:
-            outputs.labels = LabelFolder(as_path(labels), label_format, detector.classes, overwrite=overwrite)
+            outputs.labels = LabelFolder(
+                as_path(labels), label_format, detector.classes, sources, overwrite=overwrite
+            )
             if any(source.has_frames for source in sources):
                 log.warning("Video frames get no label files")
         if isinstance(output, str | os.PathLike):

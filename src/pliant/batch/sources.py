@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
 from pliant.errors import ImageError, OptionError
-from pliant.io.images import is_image_name, walk_files
+from pliant.io.images import is_drawing, is_image_name, walk_files
 from pliant.io.live import Live
 from pliant.io.video import is_video
-from pliant.io.writing import PathLike
+from pliant.io.writing import PathLike, is_own
 
 Inputs: TypeAlias = PathLike | Iterable[PathLike]
 
@@ -40,7 +40,7 @@ def as_list(inputs: Inputs) -> list[PathLike]:
 
 
 def find_sources(inputs: Inputs, *, leave_out: PathLike | None = None) -> list[Source]:
-    """Each file once, in order. Folders give their images and videos, except those under `leave_out`."""
+    """Each file once, in order. Folders give their images and videos, but for `leave_out` and drawings."""
     given = as_list(inputs)
     if live := next(filter(None, map(Live.parse, given)), None):
         if len(given) > 1:
@@ -72,15 +72,29 @@ def location(path: PathLike) -> str:
     return os.path.abspath(path)  # noqa: PTH100
 
 
-def _files_in(folder: Path, leave_out: PathLike | None) -> Iterable[Path]:
+def _files_in(folder: Path, leave_out: PathLike | None) -> list[Path]:
+    """An earlier run's drawings would count each object twice, so they are taken only if there is no more."""
+    originals: list[Path] = []
+    drawings: list[Path] = []
     unwanted = None if leave_out is None else Path(leave_out).resolve()
     if unwanted and folder.resolve().is_relative_to(unwanted):
         unwanted = None  # asked for by name
     for parent, names in walk_files(folder):
-        if not (unwanted and parent.resolve().is_relative_to(unwanted)):
-            for name in names:
-                if is_image_name(name) or (is_video(name) and not _is_typescript(parent / name)):
-                    yield parent / name
+        if unwanted and parent.resolve().is_relative_to(unwanted):
+            continue
+        files = [
+            parent / name
+            for name in names
+            if is_image_name(name) or (is_video(name) and not _is_typescript(parent / name))
+        ]
+        drawn = files and _is_drawn(files[0])  # One look passes a folder of photos.
+        for file in files:
+            (drawings if drawn and _is_drawn(file) else originals).append(file)
+    return originals or drawings
+
+
+def _is_drawn(path: Path) -> bool:
+    return is_own(path, "video") if is_video(path) else is_drawing(path)
 
 
 def _is_typescript(path: Path) -> bool:

@@ -25,7 +25,11 @@ def accept(
     chosen = set(paths)
     names = defaultdict(set)
     for folder in {path if path.is_dir() else path.parent for path in paths}:
-        for image, labels in Inventory(folder).labels.items():
+        inventory = Inventory(folder)
+        for record in inventory.strays:  # `--labels` may be far from the photos.
+            if chosen & {record.source, *record.source.parents}:
+                names[record.source].add(record.name)
+        for image, labels in inventory.labels.items():
             if labels.proposed and chosen & {folder, image, labels.file}:
                 names[labels.file].add(labels.name)
     for file in sorted(names):

@@ -3,6 +3,7 @@
 import logging
 import re
 from collections import defaultdict
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -65,9 +66,29 @@ def without_labels(given: Path, matches: Matches, backgrounds: set[Path], format
     raise DatasetError(f"{message}\n{CSV_EXAMPLE}")
 
 
-def labels_of(images: Path, labels: Path) -> dict[Path, dict[Path, bool]]:
-    """By image, whether each of its label files (in `images`, next door or in `labels`) is proposed."""
-    surveys = [Survey(folder, walk_files(folder), images) for folder in {images, labels}]
+def labels_of(images: Path, labels: Path, names: Sequence[str] = ()) -> dict[Path, dict[Path, bool]]:
+    """By image, whether each of its label files (in `images`, next door or in `labels`) is proposed.
+
+    Given the `names` below `images` that matter, the labels in folders of other photos are not read.
+    """
+    walk = list(walk_files(images))
+    homes = {images / home for name in names for home in Path(name).parents}
+    others = {
+        next(
+            above
+            for above in reversed((place, *place.parents))
+            if above.parent in homes and above not in homes
+        )
+        for place, files in walk
+        if homes
+        and place not in homes
+        and "mask" not in place.name.lower()
+        and any(map(is_image_name, files))
+    }
+    own = [(place, files) for place, files in walk if others.isdisjoint((place, *place.parents))]
+    surveys = [Survey(images, own, images)]
+    if labels != images:
+        surveys.append(Survey(labels, walk_files(labels), images))
     files: dict[Path, dict[Path, bool]] = defaultdict(dict)
     for matches in filter(None, [*(Matches(read_folder(s), s) for s in surveys), labels_next_door(images)]):
         for image, masks in matches.reading.mask_files.items():

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from pliant.datasets import Dataset, Sample, load_dataset
 from pliant.errors import OptionError
-from pliant.io.storage import PathLike
+from pliant.io.writing import PathLike
 
 Data = Dataset | Iterable[Sample] | PathLike
 

@@ -29,7 +29,8 @@ class LabelFile(NamedTuple):
 class Inventory:
     """All `images` of a folder, the `labels` of those that have any, and its label files' `problems`.
 
-    `damaged` gives, for a photo whose own label file cannot be read, that file.
+    `damaged` gives, for a photo whose own label file cannot be read, that file. `strays` are proposals
+    whose photo was not found.
     """
 
     def __init__(self, folder: PathLike) -> None:
@@ -40,6 +41,7 @@ class Inventory:
             image for image in survey.images if image in self._records or image.is_relative_to(root)
         ]
         self.problems = assign_splits(dict(self._records), matches) + file_problems(matches, self._records)
+        self.strays = [record for record, _ in matches.lost if record.proposed]
         files = [error.file for error in matches.reading.damaged]
         self.damaged = {image: file for file in files for image in survey.find(file.stem, file)[0]}
         self.labels = {

@@ -7,7 +7,6 @@ from xml.etree import ElementTree
 
 import numpy as np
 
-from pliant.datasets.formats.yolo import ClassNames
 from pliant.datasets.landmarks import with_visibility
 from pliant.datasets.masks import trace
 from pliant.datasets.proposals import PROPOSAL_DECIMALS, mark_voc, mark_yolo
@@ -84,12 +83,6 @@ def write_yolo(
         mark_yolo(Path(path), text)
     with atomic(path) as draft:
         draft.write_bytes(text.encode())
-
-
-def yolo_names(folder: PathLike) -> dict[int, str]:
-    """The classes that YOLO label files in `folder` go by: from a list or a YAML file in it or just above."""
-    folder = Path(folder).absolute()
-    return dict(ClassNames(folder, sorted(folder.glob("*"))).of(folder))
 
 
 def extend_class_list(path: Path, names: dict[int, str]) -> None:

@@ -13,9 +13,8 @@ from typing import Any, TypeVar
 import numpy as np
 
 from pliant.errors import StorageError
-from pliant.io.writing import ARCHIVE_HEADER, ARCHIVE_SUFFIXES, as_path, write_file
+from pliant.io.writing import ARCHIVE_HEADER, ARCHIVE_SUFFIXES, as_path, atomic, write_file
 from pliant.io.writing import PathLike as PathLike
-from pliant.io.writing import atomic as atomic
 from pliant.numerics.arrays import Array
 
 Built = TypeVar("Built")

@@ -22,7 +22,7 @@ def require_deep(module: str, purpose: str) -> Any:
 
 def has_bfloat16() -> bool:
     """Whether the processor multiplies bfloat16 natively."""
-    capabilities = getattr(require_deep("torch", "bfloat16").cpu, "get_capabilities", dict)()
+    capabilities: dict[str, bool] = getattr(require_deep("torch", "bfloat16").cpu, "get_capabilities", dict)()
     return bool(capabilities.get("avx512_bf16") or capabilities.get("amx_bf16"))
 
 
