@@ -86,9 +86,9 @@ def test_partial_labels_train_the_same_on_any_threads(with_head, flags):
         boxes = [[0, 0, 0, 0], *sample.boxes]  # skipped, which must not shift the others
         masks, points = np.concatenate([masks[:1], masks]), np.concatenate([points[1:], points])
         samples.append(pliant.Sample(sample.image, boxes, ["flag"] * 3, masks=masks, points=points))
-    recipe, photos = replace(ShapeRecipe(), steps=12), survey(samples, 1, None)
+    recipe, photos = replace(ShapeRecipe(), min_steps=12), survey(samples, 1, None)
     first, second = (
-        ShapeTraining(with_head, pliant.Dataset(samples), photos, Options(), threads, None, recipe).run(())
+        ShapeTraining(with_head, pliant.Dataset(samples), photos, 0, Options(), threads, None, recipe).run(())
         for threads in (1, 3)
     )
     for name, value in first[0].weights.items():

@@ -62,6 +62,14 @@ class ClassShape:
         view %= len(self.points)
         return Shape(mask, np.where(self.shown[view, :, None] >= 0.5, self.points[view], np.nan))
 
+    def pooled(self) -> "ClassShape":
+        """With one view: the mean of all."""
+        masks, points, shown = (
+            None if views is None else views.mean(axis=0, keepdims=True)
+            for views in (self.masks, self.points, self.shown)
+        )
+        return replace(self, masks=masks, points=points, shown=shown)
+
     @classmethod
     def restore(cls, state: dict[str, Any], point_count: int) -> "ClassShape":
         header = Header(state, "shapes")
@@ -117,8 +125,10 @@ class ShapeModel:
             points = np.where(seen[:, None], points, np.nan)
         return Shape(mask, points)
 
-    def without(self, labels: set[str]) -> "ShapeModel":
-        return replace(self, classes=tuple(own for own in self.classes if own.label not in labels))
+    def staying(self, replaced: set[str], retrained: set[str]) -> "ShapeModel":
+        """Without the `replaced` classes. The `retrained` have new components, which may face other ways."""
+        kept = (own for own in self.classes if own.label not in replaced)
+        return replace(self, classes=tuple(own.pooled() if own.label in retrained else own for own in kept))
 
     def state(self) -> dict[str, Any]:
         return vars(self) | {"classes": [vars(own) for own in self.classes]}

@@ -16,6 +16,7 @@ from pliant.io.writing import PathLike, as_path, check_target
 from pliant.training.calibration import calibrate
 from pliant.training.checkpoint import Checkpoint
 from pliant.training.continuing import continued, open_start
+from pliant.training.effort import usual_rounds
 from pliant.training.options import Options, find_method
 from pliant.training.recipe import recipe_for
 from pliant.training.run import TrainingRun
@@ -150,8 +151,9 @@ def train(
     roots = run.roots(saved if roots_file is None else Checkpoint(roots_file, run.features))
     if options.basis == "shared":
         options = replace(options, basis=run.pooled_basis(roots))
-    trained, stage = run.models(roots, options, saved), None
+    trained, stage, rounds = run.models(roots, options, saved), None, 0.0
     if isinstance(run.images, WorkingPhotos):
+        rounds = usual_rounds(run.images, recipe)
         stage, trained = train_second_stage(
             run.images,
             trained,
@@ -174,7 +176,7 @@ def train(
     detector = Detector(
         run.features, options.method.name, models, threshold, float(rotate), digests, second_stage=stage
     )
-    shapes = ShapeTraining(detector, run.dataset, run.photos, options, run.threads, progress)
+    shapes = ShapeTraining(detector, run.dataset, run.photos, rounds, options, run.threads, progress)
     detector = replace(detector, shapes=shapes.run(earlier.shapes if earlier else ()))
     detector = continued(earlier, detector) if earlier else detector
     if output is not None:

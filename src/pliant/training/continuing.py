@@ -46,7 +46,7 @@ def continued(earlier: Detector, later: Detector) -> Detector:
         stage = replace(stage, heads=(*kept, *stage.heads))
     # A class that now came with boxes alone keeps its masks and points.
     relearned = {own.label for shapes in later.shapes for own in shapes.classes}
-    staying = (shapes.without(relearned) for shapes in earlier.shapes)
+    staying = (shapes.staying(relearned, set(later.classes)) for shapes in earlier.shapes)
     return replace(
         later,
         models=tuple(models.values()),

@@ -90,7 +90,7 @@ class ShapeLearner:
             if model.point_count:
                 gradients += point_gradients(outputs, batch.points, *self._priors(batch.classes), recipe)
             pace = min((step + 1) / recipe.warm_up_steps, (1 - step / steps) / recipe.decay_share, 1)
-            self.optimiser.step(tape.backward(gradients), pace * recipe.rate)
+            self.optimiser.step(tape.backward(gradients), pace * recipe.rates[model.point_count > 0])
             yield
 
     def _priors(self, classes: Sequence[ClassShape]) -> tuple[Array, Array]:

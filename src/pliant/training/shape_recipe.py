@@ -23,15 +23,14 @@ class ShapeRecipe:
     max_smoothed: int = 500  # points; the matrix is quadratic in them
 
     # The head's schedule.
-    steps: float = 450  # for `usual_photos`, in under half the time of the boxes
-    usual_photos: int = 50
-    steps_power: tuple[float, float] = (0.1, 0.5)  # of the number of photos, for fewer and for more
+    steps_a_round: float = 52  # of the second stage, so that it takes under half as long
+    min_steps: int = 30
     pixels_a_step: int = 110_000  # small batches: steps count for more than their noise
-    rate: float = 0.0015
+    rates: tuple[float, float] = (0.0025, 0.0012)  # for masks alone, and with points, which overfit sooner
     momentum: float = 0.85
     warm_up_steps: int = 10
     decay_share: float = 0.7  # of the steps, at the end, in which the rate falls
-    effort_again: float = 0.4  # with a head to start from
+    effort_again: float = 0.25  # with a head to start from
     class_balance: float = 0.5  # 1 would draw every class equally often
 
     # Its loss.
@@ -47,7 +46,7 @@ class ShapeRecipe:
     zoom: float = 0.05  # logarithms
     stretch: float = 0.04
     turn: tuple[float, float] = (5.0, 12.0)  # degrees, for masks alone and with points
-    bend: float = 0.025  # of each of 4×4 bumps; a few examples do not show all the ways to bend
+    bend: float = 0.03  # of each of 4×4 bumps; a few examples do not show all the ways to bend
     bump_width: float = 0.25
     colour_spreads: tuple[float, float, float] = (0.35, 0.25, 0.06)  # saturation, contrast, tint
     brightness: float = 0.06

@@ -43,6 +43,7 @@ class ShapeTraining:
     detector: Detector
     dataset: Dataset
     photos: Sequence[Photo]
+    rounds: float  # of the second stage
     options: Options
     threads: int
     progress: Progress | None
@@ -66,7 +67,7 @@ class ShapeTraining:
             view = View.of(photo.image, features, stage.finest_cell(photo.size))
             return [Patch.of(labelled, view, self.options.rotate > 0, recipe) for labelled in objects]
 
-        cuts = [some for some in map_work(lambda pair: cut(*pair), self._chosen(), self.threads) if some]
+        cuts = map_work(lambda pair: cut(*pair), self._chosen(), self.threads)
         patches, classes = [patch for some in cuts for patch in some], []
         for own in self.detector.models:
             if shapes := [patch.shape for patch in patches if patch.label == own.label]:
@@ -80,8 +81,9 @@ class ShapeTraining:
         outputs = model.has_masks, model.point_count
         known = [old.weights for old in start if old.weights and (old.has_masks, old.point_count) == outputs]
         model = replace(model, weights=known[-1] if known else first_weights(*outputs))
-        more = len(cuts) / recipe.usual_photos
-        steps = recipe.steps * more ** recipe.steps_power[more > 1] * (recipe.effort_again if known else 1)
+        steps = max(
+            recipe.steps_a_round * self.rounds * (recipe.effort_again if known else 1), recipe.min_steps
+        )
         learner = ShapeLearner(model, patches, backbone_of(features).network, self.options.rotate, recipe)
         with one_blas_thread():
             taken = learner.run(round(steps), self.options.seed, self.threads)
