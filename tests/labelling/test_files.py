@@ -225,6 +225,20 @@ def test_labels_for_a_resized_or_turned_photo_stay_in_their_own_frame(
     assert loaded(tmp_path) == {"a.jpg": as_loaded(boxes)}
 
 
+@pytest.mark.parametrize("format", ["voc", "coco"])
+def test_a_turned_box_keeps_its_angle_until_it_is_moved(tmp_path, put, desk, format):
+    angle = "<attributes><attribute><name>rotation</name><value>90</value></attribute></attributes>"
+    turned = COCO["annotations"][2] | {"attributes": {"rotation": 90}}
+    voc, coco = VOC.replace("<name>dog</name>", f"<name>dog</name>{angle}"), COCO | {"annotations": [turned]}
+    put({"a.jpg": None} | ({"a.xml": voc} if format == "voc" else {"labels.json": json.dumps(coco)}))
+    desk = desk()
+    dog = desk.read("a.jpg").boxes[-1]
+    assert dog.corners == (85, 25, 165, 75)
+    for box in (replace(dog, label="cat"), replace(dog, corners=(85, 25, 190, 75))):
+        desk.write("a.jpg", [box])
+        assert loaded(tmp_path) == {"a.jpg": as_loaded([box])}
+
+
 def test_new_labels_go_where_the_others_are(tmp_path, put, desk):
     put({"JPEGImages/a.jpg": None, "JPEGImages/b.jpg": None, "Annotations/a.xml": VOC})
     desk().write("JPEGImages/b.jpg", [])

@@ -39,8 +39,13 @@ class VocEditor(Editor):
             for element in item:
                 element.text = "0" if means_ignored(_name(element)) else element.text
             _child(item, "difficult").text = str(int(new.ignore))
+        sides = _counted(old.corners)
+        for attribute in item.iterfind("attributes/attribute") if new.corners != old.corners else ():
+            if attribute.findtext("name") == "rotation":
+                # What was moved is the upright box around it, none of whose sides is in the file.
+                _child(attribute, "value").text, sides = "0", [-9] * 4
         for tag, before, after in zip(
-            ("xmin", "ymin", "xmax", "ymax"), *map(_counted, (old.corners, new.corners)), strict=True
+            ("xmin", "ymin", "xmax", "ymax"), sides, _counted(new.corners), strict=True
         ):
             if after != before:
                 _child(_child(item, "bndbox"), tag).text = str(after)
