@@ -113,7 +113,7 @@ class Benchmarks:
         )
 
     def many_classes(self):
-        detector = pliant.load("voc2007")
+        detector = pliant.load("voc2007-hog")
         one = self.each(pliant.load(self.model("bicycle")), self.photos, jobs=1, size_range=(70, 1000))
         every = self.each(detector, self.photos, jobs=1, size_range=(70, 1000))
         yield "20 classes from 70 px, 1 thread", f"{1e3 * every:.0f} ms", f"{every / one:.1f}× one class"
@@ -232,7 +232,7 @@ class Benchmarks:
 
     def backbones(self):
         images = [Image.open(path).convert("RGB") for path in self.photos[:20]]  # never cached
-        hog = self.each(pliant.load("voc2007"), images, jobs=2)
+        hog = self.each(pliant.load("voc2007-hog"), images, jobs=2)
         yield "hog, one photo, 2 threads", f"{1e3 * hog:.0f} ms", ""
         for model in self.arguments.backbones:
             detector = pliant.load(model)

@@ -167,7 +167,7 @@ def test_an_imported_box_predictor_moves_edges_toward_its_parts_and_is_saved(sha
 
 
 def test_the_bundled_detector_finds_bicycles_and_narrows(shared_data):
-    detector, test = pliant.load("voc2007"), pliant.load_dataset(shared_data / "voc2007-bicycle", "test")
+    detector, test = pliant.load("voc2007-hog"), pliant.load_dataset(shared_data / "voc2007-bicycle", "test")
     assert len(detector.classes) == 20
     result = pliant.evaluate(
         detector, [scene for scene in test if "bicycle" in scene.labels][:25], classes=["bicycle"]

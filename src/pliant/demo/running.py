@@ -16,7 +16,7 @@ from pliant.report.model_page import template_sheet, write_model_page
 TRAINING_SCENES, TEST_SCENES, DRAWN_SCENES = 60, 40, 12
 CONTENTS = {
     "detections": "test scenes with what was found in them",
-    "photo.jpg": "a real photo, with the best person that the ready-made voc2007 detector finds",
+    "photo.jpg": "a real photo, with the best person that the ready-made voc2007-hog detector finds",
     "templates.png": "the learned templates and their deformations",
     "model.html": "the same, animated",
     "report.html": "curves and mistakes",
@@ -64,5 +64,5 @@ def _search_a_real_photo(output: Path, jobs: int | None) -> None:
 
     photo = Path(get_data_path(), "sample_data", "grace_hopper.jpg")
     # The best candidate whatever its confidence, which the drawing shows.
-    found = pliant.load("voc2007").detect(photo, classes=["person"], min_confidence=0, jobs=jobs)[:1]
+    found = pliant.load("voc2007-hog").detect(photo, classes=["person"], min_confidence=0, jobs=jobs)[:1]
     save_picture(pliant.draw(photo, found), output)
