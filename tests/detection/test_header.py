@@ -53,3 +53,10 @@ def test_every_damaged_field_is_named(tmp_path, method, damage):
 def test_load_wants_a_path(path):
     with pytest.raises(pliant.PliantError, match=type(path).__name__):
         pliant.load(path)
+
+
+def test_other_wrong_types_are_named_too(demo_folder):
+    with pytest.raises(pliant.PliantError, match="int"):
+        pliant.load_index(3)
+    with pytest.raises(pliant.PliantError, match="progress"):
+        pliant.evaluate(pliant.load(demo_folder / "fish.pliant"), demo_folder / "scenes" / "test", progress=3)

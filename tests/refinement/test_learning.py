@@ -88,7 +88,7 @@ def test_following_the_proposers_gradients_finds_each_object_and_nothing_else():
 
 
 def test_a_crops_target_is_its_best_object_unless_that_is_ignored():
-    near, far = decoding.CROP_BOX + [0.05, 0, 0.05, 0], np.array([0, 0, 0.1, 0.1])
+    near, far = decoding.CROP_BOX + np.array([0.05, 0, 0.05, 0]), np.array([0, 0, 0.1, 0.1])
 
     def target(*ignore):
         return losses.crop_target(losses.Truth(np.stack([far, near]), np.array([3, 5]), np.array(ignore)))

@@ -31,7 +31,7 @@ EXIT_PIPE_CLOSED = 141
 
 ModelArgument = Annotated[
     str,
-    typer.Argument(metavar="MODEL", help="A file from `pliant train`, voc2007, or a .mat of voc-release5."),
+    typer.Argument(metavar="MODEL", help="A file from `pliant train`, voc2007, voc2007-hog, or a .mat file."),
 ]
 DataArgument = Annotated[
     Path, typer.Argument(metavar="DATA", help="A folder of labelled images, or its annotation file.")

@@ -246,7 +246,9 @@ def load(path: PathLike) -> Detector:
         depth_rule = content.get("depth_rule", DEFAULT_DEPTH_RULE if path in bundled.values() else "fixed")
         if depth_rule not in tuple(DEPTH_RULES):
             raise ValueError(f"the field `depth_rule` must be {' or '.join(DEPTH_RULES)}, not {depth_rule!r}")
-        stage = content.get("second_stage")
+        stage = (
+            None if "depth_rule" not in content or header.is_null("second_stage") else content["second_stage"]
+        )
         shapes = header.items("shapes", dict) if "shapes" in content else ()
         return Detector(
             features,

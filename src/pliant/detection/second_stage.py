@@ -139,9 +139,9 @@ class SecondStage:
 
     @classmethod
     def restore(cls, state: dict[str, Any], features: Features, labels: Sequence[str]) -> "SecondStage":
+        header = Header(state, "second_stage")
         if not isinstance(features, Backbone):
             raise ValueError("the field `second_stage` needs a backbone")
-        header = Header(state, "second_stage")
         scale = Header(header.get("scale", dict), "scale")
         heads = tuple(map(Heads.restore, header.items("heads", dict)))
         if sorted(label for some in heads for label in some.labels) != sorted(labels):
@@ -194,7 +194,7 @@ def working_view(view: View, zoom: float) -> View:
 
 
 def one_an_object(records: Array) -> Array:
-    """Near copies of a better box go. One that merely overlaps it may be a neighbour, and loses probability."""
+    """Near copies of a better box go. One that only overlaps may be a neighbour, and loses probability."""
     records = records[decoding.distinct(records["box"], records["score"], SAME_DETECTION)]
     shares = np.exp(-decoding.crowding(records["box"]) / DECAY_WIDTH)
     records["score"] = _log_odds(decoding.sigmoid(records["score"]) * shares)

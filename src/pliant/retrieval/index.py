@@ -16,7 +16,7 @@ from pliant.features import restore_features, save_features
 from pliant.features.whitening import Whitening
 from pliant.io.images import ImageLike
 from pliant.io.storage import load_archive, save_archive
-from pliant.io.writing import PathLike
+from pliant.io.writing import PathLike, as_path
 from pliant.numerics.arrays import Array
 from pliant.numerics.boxes import sides
 from pliant.retrieval.crops import Descriptors, extract_descriptors, take
@@ -123,7 +123,7 @@ class Index:
 
     def save(self, path: PathLike) -> None:
         """Write the index atomically. It finds its images again if they stay put, or move along with it."""
-        folder = Path(os.path.realpath(Path(path).parent))
+        folder = Path(os.path.realpath(as_path(path).parent))
         names = {image: _relative(image, folder) for image in set(self.paths) if image}
         features, whitening = self.distance.features, self.distance.whitening
         content = {

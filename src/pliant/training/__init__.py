@@ -121,7 +121,7 @@ def train(
     >>> pliant.train(photos, method="roots", features="hog", size_range=(80, 150)).classes
     ['fish']
     """
-    _check_types(features, device, progress)
+    _check_types(features, device)
     if output is not None:
         check_target(output, "model")
     earlier = open_start(start, features, method)
@@ -217,20 +217,18 @@ def learn_basis(
     >>> shared.classes, shared.basis.axes.shape[1:]
     (('fish',), (16, 16, 2))
     """
-    _check_types(features, "cpu", progress)
+    _check_types(features, "cpu")
     extractor = get_features(features)
     options = Options(recipe_for(extractor), seed=seed, components=components, mirror=mirror, enlarge=enlarge)
     run = TrainingRun(data, classes, extractor, options, jobs, progress)
     return run.pooled_basis(run.roots(Checkpoint(roots_file, run.features)))
 
 
-def _check_types(features: object, device: object, progress: object) -> None:
+def _check_types(features: object, device: object) -> None:
     if not (features is None or isinstance(features, str) or hasattr(features, "sample_many")):
         raise OptionError(f"features must be a name or a Features object, not {type(features).__name__}")
     if not isinstance(device, str):
         raise OptionError(f"device must be a name such as 'cpu' or 'cuda', not {device!r}")
-    if not (progress is None or callable(progress)):
-        raise OptionError(f"progress must be a function of (stage, done, total), not {progress!r}")
 
 
 def _given_basis(basis: SharedBasis | PathLike) -> SharedBasis | str:

@@ -79,6 +79,10 @@ class Backbone:
         projection = state["projection"] and Projection(**state["projection"])
         colours = tuple(state["weights"].get("colours") or ()) or None
         weights, layout = Weights(**state["weights"] | {"colours": colours}), LevelLayout(**state["layout"])
+        if not all(isinstance(value, int | float) for value in (*state["layout"].values(), state["length"])):
+            raise TypeError("the backbone's `layout` and `length` must be numbers")
+        if projection and not all(isinstance(value, np.ndarray) for value in state["projection"].values()):
+            raise TypeError("the backbone's `projection` must hold arrays")
         return cls(state["name"], weights, layout, projection, CPU, state["channels"], state["length"])
 
     def state(self) -> dict[str, Any]:
