@@ -77,7 +77,8 @@ def align(
     options |= {"source_box": parse_box(source_box), "target_box": parse_box(target_box)}
     annotation = read_annotation(source, mask, points) if mask or points else None
     extractor, rows, written = get_features(features or "hog"), [], 0
-    folder_at = cache(lambda place: LabelFolder(place, "voc", [], overwrite=False))
+    photos = photos if labels else [photo._replace(name=photo.path.name) for photo in photos]
+    folder_at = cache(lambda place: LabelFolder(place, "voc", [], photos, overwrite=False))
     inputs = {source.resolve(), mask and mask.resolve()}
     for photo in photos:
         if many and (photo.path.resolve() in inputs or photo.has_frames):
@@ -94,7 +95,7 @@ def align(
         if annotation:
             folder = folder_at(labels or photo.path.parent)
             kept, found = folder.kept, carry(annotation, fit)
-            folder.add(photo if labels else photo._replace(name=photo.path.name), found)
+            folder.add(photo, found)
             if folder.kept > kept or not len(found):
                 cause = "keeps the labels that it has" if len(found) else "the objects fell outside it"
                 common.log.warning("%s: %s", photo.path, cause)

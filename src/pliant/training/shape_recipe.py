@@ -23,7 +23,8 @@ class ShapeRecipe:
     max_smoothed: int = 500  # points; the matrix is quadratic in them
 
     # The head's schedule.
-    steps_a_round: float = 52  # of the second stage, so that it takes under half as long
+    # For each round of the second stage, so as to take under half its time. With points, a step costs more.
+    steps_a_round: tuple[float, float] = (52, 40)
     min_steps: int = 30
     pixels_a_step: int = 110_000  # small batches: steps count for more than their noise
     rates: tuple[float, float] = (0.0025, 0.0012)  # for masks alone, and with points, which overfit sooner

@@ -82,7 +82,8 @@ class ShapeTraining:
         known = [old.weights for old in start if old.weights and (old.has_masks, old.point_count) == outputs]
         model = replace(model, weights=known[-1] if known else first_weights(*outputs))
         steps = max(
-            recipe.steps_a_round * self.rounds * (recipe.effort_again if known else 1), recipe.min_steps
+            recipe.steps_a_round[model.point_count > 0] * self.rounds * (recipe.effort_again if known else 1),
+            recipe.min_steps,
         )
         learner = ShapeLearner(model, patches, backbone_of(features).network, self.options.rotate, recipe)
         with one_blas_thread():
