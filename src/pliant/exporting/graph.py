@@ -209,7 +209,9 @@ class Graph:
     def node(self, kind: str, inputs: Sequence[Any], dtypes: Sequence[Any], **attributes: Any) -> list[Value]:
         names = ["" if given is None else self.value(given).name for given in inputs]
         outputs = list(map(self._new, dtypes))
-        self._scopes[-1].nodes.append(helper.make_node(kind, names, [v.name for v in outputs], **attributes))
+        # ONNX Runtime 1.20 names the nodes that it fuses after these, and fails if two names are alike.
+        made = helper.make_node(kind, names, [value.name for value in outputs], outputs[0].name, **attributes)
+        self._scopes[-1].nodes.append(made)
         return outputs
 
     def call(self, model: onnx.ModelProto, given: Value) -> list[Value]:
@@ -224,6 +226,7 @@ class Graph:
             copy = helper.make_node(
                 node.op_type, [names.get(name, name) for name in node.input], [names[n] for n in node.output]
             )
+            copy.name = copy.output[0]
             copy.attribute.extend(node.attribute)
             self._scopes[-1].nodes.append(copy)
         return [Value(self, names[slot.name], FLOAT) for slot in model.graph.output]

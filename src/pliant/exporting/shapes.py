@@ -61,16 +61,18 @@ def _look(
         OnnxLayers(model.weights), maps, model.has_masks, model.point_count > 0
     )
 
-    mask, points = graph.value(np.zeros(_GRID)), graph.value(np.empty(0))
+    row = []
     if model.has_masks:
         inside = slice(MARGIN * SUBPIXELS, -MARGIN * SUBPIXELS)
         grids = outputs[0].op("DepthToSpace", blocksize=SUBPIXELS)[:, 0, inside, inside].op("Sigmoid")
         mask = _mean(grids[:1], _reversed(grids, axis=2)[1:]).reshape(-1)
-        mask = mask * graph.value([own.masks is not None for own in model.classes], FLOAT)[number]
+        row.append(mask * graph.value([own.masks is not None for own in model.classes], FLOAT)[number])
     if model.point_count:
         columns = zip(*(_point_facts(own, model.point_count) for own in model.classes), strict=True)
-        points = _points(outputs[-4:], side, *(graph.value(np.stack(column))[number] for column in columns))
-    return [graph.vector(mask, points).pad([0], [2 * (point_count - model.point_count)], np.nan)[None]]
+        facts = (graph.value(np.stack(column))[number] for column in columns)
+        row.append(_points(outputs[-4:], side, *facts))
+    whole = graph.vector(*row).pad([0 if model.has_masks else _GRID], [0])
+    return [whole.pad([0], [2 * (point_count - model.point_count)], np.nan)[None]]
 
 
 def _point_facts(own: ClassShape, count: int) -> tuple[Array, ...]:
