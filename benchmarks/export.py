@@ -19,7 +19,7 @@ class Exported:
     """Enough of a detector for `pliant.evaluate`. AP ranks every candidate, so the file keeps them all."""
 
     def __init__(self, detector):
-        self.detector, self.seconds = detector, []
+        self.detector, self.seconds, self.own = detector, [], []
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
         with tempfile.TemporaryDirectory() as folder:
@@ -33,7 +33,7 @@ class Exported:
         pixels, start = read_image(image), time.process_time()
         boxes, confidences, classes = self.session.run(None, {"image": pixels})
         middle = time.process_time()
-        self.detector.detect(pixels, **options)
+        self.own.append(self.detector.detect(pixels, **options))
         self.seconds.append((middle - start, time.process_time() - middle))
         zeros = np.zeros(len(boxes), int)
         return pliant.Detections(
@@ -52,8 +52,10 @@ class Exported:
 def main(model, data):
     detector = pliant.load(model)
     exported = Exported(detector)
-    own_ap, file_ap = (100 * pliant.evaluate(some, data, jobs=1).mean_ap for some in (detector, exported))
-    file_time, own_time = 1000 * np.mean(exported.seconds, axis=0)
+    file_ap = 100 * pliant.evaluate(exported, data, jobs=1).mean_ap
+    exported.detect = lambda image, **options: exported.own.pop(0)  # what `detect` found while it was timed
+    own_ap = 100 * pliant.evaluate(exported, data, jobs=1).mean_ap
+    file_time, own_time = 1000 * np.mean(exported.seconds[1:], axis=0)  # the first loads the network
     print(f"AP50: detect {own_ap:.1f}, the file {file_ap:.1f}")
     print(f"ms an image: detect {own_time:.0f}, the file {file_time:.0f} ({file_time / own_time:.2f} times)")
 

@@ -9,6 +9,7 @@ from PIL import Image
 from pliant.detection import scanning, suppression
 from pliant.detection.class_model import Boxing
 from pliant.detection.locating import CANDIDATE
+from pliant.detection.models.regions import Regions
 from pliant.detection.second_stage import working_view
 from pliant.detection.view import View
 from pliant.exporting import templates
@@ -30,6 +31,19 @@ def assert_same_rows(table, records):
     assert gaps.min(axis=0, initial=np.inf).max(initial=0) < 1
 
 
+def in_regions(model):
+    def halved(whole):
+        (rows, columns), random = whole.shape, np.random.default_rng(0)
+        halves = np.array([[0, 0, columns // 2, rows], [columns // 2, 0, columns, rows]])
+        flows = random.normal(0, 0.4, (3, rows, columns, 2)).astype(np.float32)
+        biases = random.normal(whole.biases.mean() / 2, 0.02, (2, 3)).astype(np.float32)
+        return Regions(
+            whole.features, whole.root, biases, whole.extent, whole.fine, flows, whole.bases, halves
+        )
+
+    return replace(model, components=tuple(map(halved, model.components)))
+
+
 def rigid(model):
     return replace(model, components=model.cascade.gates, cascade=None, mirror=False, boxing=Boxing())
 
@@ -41,6 +55,7 @@ def rigid(model):
         (replace, 1.7, (40, None)),
         (replace, 0.8, (None, 70)),
         (rigid, 1.3, (None, None)),
+        (in_regions, 1.0, (None, None)),
     ],
 )
 def test_convolutions_find_what_the_scanner_does(

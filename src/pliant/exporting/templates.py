@@ -10,10 +10,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pliant.deformation.flow import spread
 from pliant.detection.box_regression import _MAX_SHIFT
 from pliant.detection.class_model import ClassModel, _unenlarged
 from pliant.detection.models import Component
 from pliant.detection.models.alternatives import Alternatives
+from pliant.detection.models.regions import Regions
 from pliant.detection.scanning import _GATE_SLACK, _OVERSIZE, ALWAYS_KEPT, LOWEST_SCORE
 from pliant.detection.second_stage import FINEST_CELL
 from pliant.detection.sizes import _MAX_SHRINKING, MIN_SIZE, SizeRange
@@ -177,11 +179,12 @@ def _scan(
     component, cascade = model.components[index], model.cascade
     gate_scores = gate_scores + (cascade.gates[index] if cascade else component).biases[0]
     chosen = _above(gate_scores, cascade.threshold - _GATE_SLACK if cascade else LOWEST_SCORE)
-    filters, biases = _filters(model, index, mirrored)
+    choices = _choices(component)
+    filters, biases = _filters(model, index, choices, mirrored)
     places = pyramid.places[start + chosen]
     windows = pyramid.cells[_window_cells(places, start + chosen, component)]
     responses = windows.op("Flatten").op("Gemm", filters.reshape(len(filters), -1), biases, transB=1)
-    scores = responses[:, 4:].max(axis=1)
+    scores = responses[:, 4:].reshape(0, *choices.shape[:2]).max(axis=2).sum(axis=1)
     if cascade:
         scores = scores - cascade.slope * (cascade.threshold - gate_scores[chosen]).op("Relu")
     middles = (places[:, _XY] + np.array(component.shape[::-1]) % 2 / 2) * places[:, _CELL]
@@ -192,17 +195,29 @@ def _scan(
     ]
 
 
-def _filters(model: ClassModel, index: int, mirrored: bool) -> tuple[Array, Array]:
-    """The filters and biases of the four edges' shifts, then of the whole score under each deformation."""
+def _choices(component: Component) -> Array:
+    """(groups, options, rows, columns, channels) filters. A window's score adds up each group's best."""
+    if isinstance(component, Regions):
+        owners = component._owners.reshape(*component.shape, 1)
+        regions = [component.fine * (owners == region) for region in range(len(component.regions))]
+        choices = np.array([[spread(own, flow) for flow in component.flows] for own in regions])
+    elif isinstance(component, Alternatives):
+        choices = component.deformed()[None].copy()
+    else:
+        choices = np.zeros((1, 1, *component.root.shape), np.float32)
+    choices[0] += component.root
+    return choices
+
+
+def _filters(model: ClassModel, index: int, choices: Array, mirrored: bool) -> tuple[Array, Array]:
+    """The filters and biases of the four edges' shifts, then of the `choices`."""
     component = model.components[index]
-    features, whole = component.features, component.root[None]
-    if isinstance(component, Alternatives):
-        whole = whole + component.deformed()
+    features, whole = component.features, choices.reshape(-1, *component.root.shape)
     edges, offsets = np.zeros((4, *component.root.shape)), np.zeros(4)
     if model.boxing.regressors:
         edges, offsets = model.boxing.regressors[index].facing(mirrored)
     filters = np.concatenate([edges, features.mirror(whole) if mirrored else whole])
-    return filters, np.concatenate([offsets, component.biases]) + filters.sum(axis=(1, 2)) @ features.padding
+    return filters, np.append(offsets, component.biases) + filters.sum(axis=(1, 2)) @ features.padding
 
 
 def _window_cells(places: Value, numbers: Value, component: Component) -> Value:
