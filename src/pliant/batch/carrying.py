@@ -11,7 +11,7 @@ import numpy as np
 from pliant.alignment.fit import Alignment
 from pliant.datasets import Sample, load_dataset
 from pliant.datasets.files import read_lines
-from pliant.datasets.formats.mask_images import _objects
+from pliant.datasets.formats.mask_images import mask_objects
 from pliant.datasets.masks import draw
 from pliant.detection.detections import Detections
 from pliant.errors import DatasetError
@@ -78,7 +78,7 @@ def _read_masks(image: Path, file: Path) -> Sample:
         raise DatasetError(f"{file}: is {width}×{height}, but {image.name} is {size[0]}×{size[1]}")
     if file.samefile(image):
         raise DatasetError(f"{file}: is the photo itself, not its mask")
-    if not (objects := list(_objects(file, size))):
+    if not (objects := list(mask_objects(file, size))):
         raise DatasetError(f"{file}: is all background")
     masks = draw([[raster] for _, raster in objects], np.eye(3, 2), size)
     return Sample(image, [box for box, _ in objects], masks=masks)

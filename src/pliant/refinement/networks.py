@@ -57,7 +57,7 @@ def proposer(layers: Layers[Tensor], maps: Sequence[Tensor]) -> list[Tensor]:
     """The class logits and the box outputs of stride 8, then those of 16 and of 32."""
     outputs = []
     for level in pyramid(layers, maps):
-        cells = _block(layers, level, "head")
+        cells = residual_block(layers, level, "head")
         outputs += [layers.dense(cells, "classes"), layers.dense(cells, "sides")]
     return outputs
 
@@ -89,18 +89,18 @@ def pyramid(layers: Layers[Tensor], maps: Sequence[Tensor]) -> tuple[Tensor, Ten
     inputs = [
         layers.standardise(cells, f"input{at}") for at, cells in enumerate([*maps[:3], layers.root(maps[4])])
     ]
-    coarse = _block(layers, layers.dense(inputs[3], "lateral32"), "down32")
+    coarse = residual_block(layers, layers.dense(inputs[3], "lateral32"), "down32")
     middle = layers.add(layers.dense(inputs[2], "lateral16"), layers.upsample(coarse))
-    middle = _block(layers, _block(layers, middle, "down16a"), "down16b")
+    middle = residual_block(layers, residual_block(layers, middle, "down16a"), "down16b")
     fine = layers.add(
         layers.dense(layers.stack(inputs[0], 2), "lateral4"), layers.dense(inputs[1], "lateral8")
     )
-    fine = _block(layers, layers.add(fine, layers.upsample(middle)), "down8")
-    middle = _block(layers, layers.add(middle, layers.dense(layers.pool(fine), "rise16")), "up16")
-    coarse = _block(layers, layers.add(coarse, layers.dense(layers.pool(middle), "rise32")), "up32")
+    fine = residual_block(layers, layers.add(fine, layers.upsample(middle)), "down8")
+    middle = residual_block(layers, layers.add(middle, layers.dense(layers.pool(fine), "rise16")), "up16")
+    coarse = residual_block(layers, layers.add(coarse, layers.dense(layers.pool(middle), "rise32")), "up32")
     return fine, middle, coarse
 
 
-def _block(layers: Layers[Tensor], cells: Tensor, name: str) -> Tensor:
+def residual_block(layers: Layers[Tensor], cells: Tensor, name: str) -> Tensor:
     wide = layers.dense(layers.depthwise(cells, f"{name}.mix"), f"{name}.expand", relu=True)
     return layers.add(layers.dense(wide, f"{name}.project"), cells)

@@ -14,7 +14,7 @@ import numpy as np
 from pliant.numerics import boxes
 from pliant.numerics.arrays import Array
 from pliant.refinement.heads import Heads
-from pliant.refinement.networks import STRIDES, Layers, Tensor, _block, pyramid
+from pliant.refinement.networks import STRIDES, Layers, Tensor, pyramid, residual_block
 from pliant.refinement.tape import Weights
 
 MARGIN, SUBPIXELS = 2, 4
@@ -45,7 +45,7 @@ def shape_head(layers: Layers[Tensor], maps: Sequence[Tensor], masks: bool, poin
     """The mask's logits if there are `masks`; then, if there are `points`, what `count_votes` takes."""
     fine, middle, coarse = pyramid(layers, maps)
     cells = layers.add(fine, layers.upsample(layers.add(middle, layers.upsample(coarse))))
-    cells = _block(layers, cells, "head")
+    cells = residual_block(layers, cells, "head")
     return [layers.dense(cells, name) for name in [*_MASK_LAYERS] * masks + [*_POINT_LAYERS] * points]
 
 

@@ -19,6 +19,7 @@ from pliant.refinement.heads import Heads
 from pliant.refinement.losses import Truth
 from pliant.refinement.networks import STRIDES
 from pliant.training.augmentation import Sampler, Scene, Symmetry
+from pliant.training.effort import usual_rounds
 from pliant.training.head_learners import Mined, ProposerLearner, RefinerLearner
 from pliant.training.options import Options
 from pliant.training.photos import Photo
@@ -43,10 +44,7 @@ class Finetuning:
         recipe, network = options.recipe, backbone_of(photos.features).network
         self._recipe, self._random = recipe, np.random.default_rng([options.seed, 1])
         self._at_once = min(recipe.photos_a_round, photos.at_once)
-        few, many = recipe.rounds_power
-        more = len(photos) / recipe.usual_photos
-        area = np.clip(photos.working_pixels / recipe.usual_pixels, *recipe.area_range) ** recipe.area_power
-        self.rounds = max(round(effort * recipe.rounds * area * more ** (many if more > 1 else few)), 2)
+        self.rounds = max(round(effort * usual_rounds(photos, recipe)), 2)
         self._proposer = ProposerLearner(start.proposer, network, self._tile_side(), recipe)
         self._refiner = RefinerLearner(start.refiner, network, recipe, adapt)
         some = self._random.permutation(len(photos))[: self._at_once]

@@ -64,12 +64,12 @@ def join(records: dict[Path, Record], reading: Reading) -> None:
             continue
         if record is None or record.implied or record.proposed:
             records[image] = record = Record(file, image.name, True, "upright", format="masks")
-            for box, raster in _objects(file, size):
+            for box, raster in mask_objects(file, size):
                 record.add(box, None, outline=[raster])
         elif not any(mark.outline for mark in record.marks):
             boxes = np.reshape([mark.box for mark in record.marks], (-1, 4))
             boxes = boxes * np.tile(size, 2) if record.frame == "fractions" else boxes
-            for box, raster in _objects(file, size):
+            for box, raster in mask_objects(file, size):
                 overlaps = iou(np.array([box]), boxes)[0]
                 if overlaps.max(initial=0) < MIN_OVERLAP:
                     reading.faults.append((file, f"the mask at {box} has no box: skipped"))
@@ -78,7 +78,7 @@ def join(records: dict[Path, Record], reading: Reading) -> None:
                     record.marks[overlaps.argmax()] = mark._replace(outline=(*mark.outline, raster))
 
 
-def _objects(file: Path, size: tuple[int, int]) -> Iterator[tuple[Corners, Raster]]:
+def mask_objects(file: Path, size: tuple[int, int]) -> Iterator[tuple[Corners, Raster]]:
     from scipy.ndimage import find_objects
 
     values = _values(file, file.stat().st_mtime_ns)
