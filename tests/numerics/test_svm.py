@@ -14,11 +14,11 @@ def test_plain_svm_equals_liblinear(rng):
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_groups_blocks_and_floors_equal_a_general_solver(seed):
+def test_groups_blocks_and_lower_bounds_equal_a_general_solver(seed):
     rng = np.random.default_rng(seed)
     groups = rng.permutation(np.concatenate([np.arange(8), 8 + np.arange(24) // 3]))
     labels, chosen = np.where(groups < 8, 1, -1), rng.integers(0, 2, 32)
-    rows, floors = rng.normal(size=(32, 5)) + 0.3 * labels[:, None], np.array([-np.inf, 0.9])
+    rows, lower_bounds = rng.normal(size=(32, 5)) + 0.3 * labels[:, None], np.array([-np.inf, 0.9])
     dense = np.zeros((32, 7))
     dense[:, :3] = rows[:, :3]
     for row in range(32):
@@ -32,7 +32,12 @@ def test_groups_blocks_and_floors_equal_a_general_solver(seed):
         constraints={"type": "ineq", "fun": lambda v: labels * (dense @ v[:7]) - 1 + v[7:][groups]},
         options={"ftol": 1e-10, "maxiter": 500},
     ).x[:7]
-    arguments = {"groups": groups, "blocks": Blocks(3, 2, chosen), "floors": floors, "tolerance": 1e-4}
+    arguments = {
+        "groups": groups,
+        "blocks": Blocks(3, 2, chosen),
+        "lower_bounds": lower_bounds,
+        "tolerance": 1e-4,
+    }
     weights, alphas = solve_svm(rows, labels, costs[groups], **arguments)
     np.testing.assert_allclose(weights, expected, atol=5e-3)
     warm, _ = solve_svm(rows, labels, costs[groups], alphas=alphas, epochs=0, **arguments)

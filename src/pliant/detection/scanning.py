@@ -146,7 +146,9 @@ class Search:
                 likely = np.flatnonzero(scores > LOWEST_SCORE)
                 gains = component.continuous_gains(windows.fine[likely], choices[likely], hits.mirrored)
                 # The refined scores give the order, and the calibrated ones the values.
-                scores[likely[np.argsort(scores[likely] + gains)]] = np.sort(scores[likely])
+                # That moves scores between objects, by a third of a margin at times, so it counts by half.
+                reordered = likely[np.argsort(scores[likely] + gains)]
+                scores[reordered] = (scores[reordered] + np.sort(scores[likely])) / 2
             if boxing.regressors:
                 shifts = boxing.regressors[component_index].responses(windows.root, hits.mirrored)
             elif boxing.corrections:

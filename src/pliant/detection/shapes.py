@@ -169,7 +169,7 @@ def with_shapes(
         network = backbone_of(view.features).network
         return model.look(network, view.octaves, own, found.boxes[at] / view.reduction)
 
-    known = np.flatnonzero(np.isin(found.labels, list(owners)))
+    known = np.flatnonzero(np.isin(found.labels, list(owners))).tolist()
     with one_blas_thread():
         for at, shape in zip(known, map_work(shape_of, known, jobs if len(known) > 1 else 1), strict=True):
             if shape.mask is not None:

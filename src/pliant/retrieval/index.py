@@ -157,7 +157,7 @@ def load_index(path: PathLike) -> Index:
     <Index: 40 crops>
     """
     return load_archive(
-        path, "index", FORMAT_VERSION, partial(_restore, Path(os.path.realpath(Path(path).parent)))
+        path, "index", FORMAT_VERSION, partial(_restore, Path(os.path.realpath(as_path(path).parent)))
     )
 
 

@@ -135,4 +135,4 @@ def smoothing_matrix(shapes: Sequence[Shape], recipe: ShapeRecipe) -> Array | No
 
 def _mean_points(points: Array, weights: Array | None = None) -> Array:
     """A point that is never shown lies in the middle."""
-    return np.ma.average(np.ma.masked_invalid(points), axis=0, weights=weights).filled(0.5)
+    return np.ma.filled(np.ma.average(np.ma.masked_invalid(points), axis=0, weights=weights), 0.5)
