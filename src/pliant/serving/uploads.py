@@ -4,6 +4,7 @@ import io
 
 import anyio
 from fastapi import HTTPException, Request
+from python_multipart.exceptions import FormParserError
 from starlette.datastructures import UploadFile
 from starlette.requests import ClientDisconnect
 from starlette.types import Message
@@ -49,6 +50,8 @@ async def read_upload(request: Request, max_bytes: int) -> Upload:
                     return Upload(await value.read(), value.filename or "upload")
     except TimeoutError:
         raise HTTPException(408, f"the upload took more than {UPLOAD_SECONDS} s") from None
+    except FormParserError as error:
+        raise HTTPException(400, f"the form cannot be read: {error}") from None
     except ClientDisconnect:
         raise HTTPException(400, "the upload was broken off") from None
     raise HTTPException(400, "the form holds no file")

@@ -25,7 +25,7 @@ class ShapeRecipe:
     # The head's schedule.
     # For each round of the second stage, so as to take under half its time. With points, a step costs more.
     steps_a_round: tuple[float, float] = (52, 40)
-    min_steps: int = 30
+    min_steps: int = 300  # about what the smallest real sets get
     pixels_a_step: int = 110_000  # small batches: steps count for more than their noise
     rates: tuple[float, float] = (0.0025, 0.0012)  # for masks alone, and with points, which overfit sooner
     momentum: float = 0.85
