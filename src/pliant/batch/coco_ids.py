@@ -21,9 +21,23 @@ class CocoIds(NamedTuple):
     categories: dict[str, int]
 
 
-def given_ids(ids: Dataset | PathLike, classes: Sequence[str], sources: list[Source]) -> CocoIds:
-    """The ids of a dataset, or of a COCO file, which need have no annotations."""
-    data = ids if isinstance(ids, Dataset) else load_dataset(ids)
+def coco_ids(
+    ids: Dataset | PathLike | None, inputs: list[PathLike], classes: Sequence[str], sources: list[Source]
+) -> CocoIds | None:
+    """The `ids` that were given, or else those of COCO annotations that cover the one input folder."""
+    if ids is not None:
+        return _ids_of(ids if isinstance(ids, Dataset) else load_dataset(ids), classes, sources)
+    folders = {path if path.is_dir() else path.parent for path in map(Path, inputs)}
+    if len(folders) == 1 and not sources[0].live and any((folder := folders.pop()).glob("*.json")):
+        with suppress(DatasetError):
+            found = _ids_of(beside := load_dataset(folder), classes, sources)
+            log.info("Using the image and category ids of %s", beside.source)
+            return found
+    log.info("Numbering images and classes from 1; --ids keeps those of a COCO annotation file")
+    return None
+
+
+def _ids_of(data: Dataset, classes: Sequence[str], sources: list[Source]) -> CocoIds:
     if not data.category_ids:
         raise DatasetError(f"{data.source}: is not COCO JSON, so it has no ids to keep")
     if unknown := [label for label in classes if label not in data.category_ids]:
@@ -35,15 +49,3 @@ def given_ids(ids: Dataset | PathLike, classes: Sequence[str], sources: list[Sou
             raise DatasetError(f"{data.source}: does not list {source.path}, so it has no id")
         images[location(source.path)] = image_id
     return CocoIds(images, data.category_ids)
-
-
-def ids_beside(inputs: list[PathLike], classes: Sequence[str], sources: list[Source]) -> CocoIds | None:
-    """The ids of the COCO annotations that lie in the one input folder, if they cover all of it."""
-    folders = {path if path.is_dir() else path.parent for path in map(Path, inputs)}
-    if len(folders) == 1 and not sources[0].live and any((folder := folders.pop()).glob("*.json")):
-        with suppress(DatasetError):
-            ids = given_ids(beside := load_dataset(folder), classes, sources)
-            log.info("Using the image and category ids of %s", beside.source)
-            return ids
-    log.info("Numbering images and classes from 1; --ids keeps those of a COCO annotation file")
-    return None

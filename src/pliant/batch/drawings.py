@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from types import TracebackType
 from typing import TypeAlias
 
 import numpy as np
@@ -30,7 +29,7 @@ def make_drawing(image: Path | Pixels, found: Detections, classes: Sequence[str]
 
 
 class DrawingFolder:
-    """Writes drawings under the names of their sources. Use it in a `with` block, which ends any video."""
+    """Writes drawings under the names of their sources. A video appears at `end_video`."""
 
     def __init__(self, folder: PathLike, sources: list[Source], *, overwrite: bool) -> None:
         self.folder, self._overwrite = Path(folder), overwrite
@@ -69,14 +68,6 @@ class DrawingFolder:
         self._video.close()
         self._filming = None
 
-    def __enter__(self) -> "DrawingFolder":
-        return self
-
-    def __exit__(
-        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
-    ) -> None:
-        # Not passed on: the writer would take an error of the caller's for its own.
-        if error is None:
-            self._video.close()
-        else:
-            self._video.__exit__(GeneratorExit, GeneratorExit(), None)
+    def close(self) -> None:
+        """Give up a video that was not ended."""
+        self._video.__exit__(GeneratorExit, GeneratorExit(), None)

@@ -4,19 +4,17 @@ import csv
 import io
 import json
 import math
+import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from pliant.batch.coco_ids import CocoIds
 from pliant.batch.searching import Result
 from pliant.batch.sources import location
-from pliant.detection.detections import NO_TRACK, Detections
+from pliant.detection.detections import Detections
 from pliant.errors import OptionError
 from pliant.io.tables import csv_text
-from pliant.io.writing import PathLike
 
 SUFFIXES = {".jsonl": "jsonl", ".ndjson": "jsonl", ".csv": "csv", ".json": "coco"}
 
@@ -25,34 +23,29 @@ def as_record(result: Result) -> dict[str, Any]:
     """A result that has detections, as JSON values."""
     found = result.detections
     assert found is not None
-    arrays = {
-        "label": found.labels,
-        "box": np.round(found.boxes.astype(np.float64), 2),
-        "confidence": np.array([float(f"{value:.7g}") for value in found.confidences]),
-        "score": np.round(found.scores.astype(np.float64), 6),
-        "component": found.components,
-        "mirrored": found.mirrored,
-        "deformation": found.deformations,
-        "angle": np.round(found.angles.astype(np.float64), 2),
-    }
-    columns = {name: array.tolist() for name, array in arrays.items()}
-    if found.track_ids is not None:
-        columns["track_id"] = [None if track == NO_TRACK else track for track in found.track_ids.tolist()]
+    detections = list(map(_rounded, found.to_records()))
     if found.mask_grids is not None:
-        patches = [found.mask_patch(index) for index in range(len(found))]
-        columns["mask_area"] = [int(patch.inside.sum()) for patch in patches]
-        columns["mask"] = [patch.rle(found.image_size) for patch in patches]
-    if found.points is not None:
-        shapes = np.round(found.points.astype(np.float64), 2).tolist()
-        columns["points"] = [[xy if math.isfinite(sum(xy)) else None for xy in shape] for shape in shapes]
+        for detection, mask in zip(detections, found.rles(), strict=True):
+            detection["mask"] = mask
     when = {} if result.frame is None else {"frame": result.frame, "time": round(result.time or 0, 4)}
     return {
         "image": result.name,
         **when,
         "width": int(found.image_size[0]),
         "height": int(found.image_size[1]),
-        "detections": [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)],
+        "detections": detections,
     }
+
+
+def _rounded(row: dict[str, Any]) -> dict[str, Any]:
+    box = [round(row.pop(key), 2) for key in ("x1", "y1", "x2", "y2")]
+    row["confidence"] = float(f"{row['confidence']:.7g}")
+    row["score"], row["angle"] = round(row["score"], 6), round(row["angle"], 2)
+    if "points" in row:
+        row["points"] = [
+            [round(x, 2), round(y, 2)] if math.isfinite(x + y) else None for x, y in row["points"]
+        ]
+    return {"label": row["label"], "box": box, **row}
 
 
 class Format:
@@ -180,9 +173,9 @@ class Coco(Format):
         return separator
 
 
-def format_name(output: PathLike | None, name: str | None) -> str:
-    """One of jsonl, csv and coco: as named, or else by the suffix of `output`."""
-    if name is None and output is not None:
+def format_name(output: object, name: str | None) -> str:
+    """One of jsonl, csv and coco: as named, or else by the suffix of an `output` file."""
+    if name is None and isinstance(output, str | os.PathLike):
         if Path(output).suffix.lower() not in SUFFIXES:
             raise OptionError(f"{output}: the name must end in .jsonl, .csv or .json, or give --format")
         return SUFFIXES[Path(output).suffix.lower()]

@@ -15,7 +15,7 @@ from typing import Any, BinaryIO, NamedTuple
 
 import pliant
 from pliant.batch.counts import Tally
-from pliant.detection.detector import Detector
+from pliant.batch.streaming import Request
 
 Identity = list[int] | None
 
@@ -41,14 +41,16 @@ def file_identity(path: Path) -> Identity:
     return None
 
 
-def run_settings(detector: Detector, options: dict[str, Any], **others: object) -> dict[str, Any]:
-    """All that the results depend on besides the images, as JSON values. Options are those of `detect`."""
+def run_settings(request: Request, **others: object) -> dict[str, Any]:
+    """All that the results depend on besides the images, as JSON values."""
+    detector, options = request.detector, request.options
     with tempfile.TemporaryDirectory() as folder:
         detector.save(model := Path(folder, "model"))
         digest = hashlib.sha256(model.read_bytes()).hexdigest()
     parameters = inspect.signature(detector.detect).parameters.values()
     defaults = {option.name: option.default for option in parameters if option.kind == option.KEYWORD_ONLY}
     settings = {"model": digest, "release": pliant.__version__, **defaults, **options, **others}
+    settings |= {"every": request.every, "track": request.track}
     settings.pop("jobs", None)
     settings["min_confidence"] = detector.thresholds(options.get("min_confidence"))
     return json.loads(json.dumps(settings, default=lambda v: v.tolist() if hasattr(v, "tolist") else str(v)))

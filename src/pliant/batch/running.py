@@ -2,12 +2,12 @@
 
 import logging
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, field
 from typing import Any, TextIO
 
-from pliant.batch.coco_ids import given_ids, ids_beside
+from pliant.batch.coco_ids import coco_ids
 from pliant.batch.counts import CountTable, Tally, counts_file
 from pliant.batch.drawings import DrawingFolder
 from pliant.batch.formats import Coco, Csv, Format, JsonLines, format_name
@@ -16,7 +16,7 @@ from pliant.batch.labels import LabelFolder
 from pliant.batch.result_file import ResultFile, ResultStream
 from pliant.batch.searching import Result, Searched
 from pliant.batch.sources import Inputs, Source, as_list, find_sources, location
-from pliant.batch.streaming import check_request, search_sources
+from pliant.batch.streaming import Request
 from pliant.batch.tracking import DistinctCounter
 from pliant.datasets import Dataset
 from pliant.detection.detector import Detector, choose_classes
@@ -101,9 +101,9 @@ def detect_batch(
     """
     inputs = as_list(inputs)
     sources = find_sources(inputs, leave_out=None if draw is None else as_path(draw))
-    check_request(detector, sources, detect_options, every, track)
+    request = Request(detector, sources, detect_options, every=every, track=track, jobs=jobs)
     classes = choose_classes(detect_options.get("classes"), detector.classes, "the model")
-    options = detect_options | {"classes": classes}
+    request.options["classes"] = classes
     to_file = isinstance(output, str | os.PathLike)
     if not (output is None or to_file or hasattr(output, "write")):
         raise OptionError(f"output must be a path or a text stream, not {type(output).__name__}")
@@ -119,39 +119,30 @@ def detect_batch(
             table = CountTable(classes, frames=any(source.has_frames for source in sources), tracks=track)
             outputs.counts = stack.enter_context(counts_file(counts, table, overwrite=overwrite))
         if draw is not None:
-            outputs.drawings = stack.enter_context(DrawingFolder(draw, sources, overwrite=overwrite))
+            outputs.drawings = stack.enter_context(closing(DrawingFolder(draw, sources, overwrite=overwrite)))
         if labels is not None:
             outputs.labels = LabelFolder(
                 as_path(labels), label_format, detector.classes, sources, overwrite=overwrite
             )
             if any(source.has_frames for source in sources):
                 log.warning("Video frames get no label files")
-        if isinstance(output, str | os.PathLike):
-            layout = _format(format_name(output, format), classes, inputs, sources, ids)
-            proposals = labels and (location(labels), label_format)
-            settings = run_settings(
-                detector, options, format=layout.settings, every=every, track=track, labels=proposals
-            )
-            outputs.results = ResultFile(output, layout, settings, overwrite=overwrite)
-        elif output is not None:
-            layout = _format(format_name(None, format), classes, inputs, sources, ids)
-            outputs.results = ResultStream(layout, output)
-        if outputs.results:
+        if output is not None:
+            if (name := format_name(output, format)) == "coco":
+                layout: Format = Coco(classes, coco_ids(ids, inputs, classes, sources))
+            else:
+                layout = Csv() if name == "csv" else JsonLines()
+            if isinstance(output, str | os.PathLike):
+                proposals = labels and (location(labels), label_format)
+                settings = run_settings(request, format=layout.settings, labels=proposals)
+                outputs.results = ResultFile(output, layout, settings, overwrite=overwrite)
+            else:
+                outputs.results = ResultStream(layout, output)
             stack.callback(outputs.results.close)
         finished = outputs.resume(track) if resume else set()
 
         summary = outputs.summary
         total = sum(_steps(source, every) for source in sources) if progress else 0
-        stream = search_sources(
-            detector,
-            sources,
-            options,
-            every=every,
-            track=track,
-            jobs=jobs,
-            drawn=draw is not None,
-            finished=lambda source, frame: (location(source.path), frame) in finished,
-        )
+        stream = request.results(drawn=draw is not None, finished=finished)
         with closing(stream), suppress(*[KeyboardInterrupt] * bool(sources[0].live)):
             for searched in stream:
                 outputs.add(searched)
@@ -240,20 +231,6 @@ class _Outputs:
             self.counts.add(tally)
         if tracked:
             self.summary.distinct[tally.image] = {name: tally.distinct.get(name, 0) for name in self._classes}
-
-
-def _format(
-    name: str,
-    classes: Sequence[str],
-    inputs: list[PathLike],
-    sources: list[Source],
-    ids: Dataset | PathLike | None,
-) -> Format:
-    if name != "coco":
-        return Csv() if name == "csv" else JsonLines()
-    return Coco(
-        classes, ids_beside(inputs, classes, sources) if ids is None else given_ids(ids, classes, sources)
-    )
 
 
 def _steps(source: Source, every: int) -> int:

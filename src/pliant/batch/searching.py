@@ -65,13 +65,8 @@ def search(
     tasks = _tasks(sources, wanted, detector.depth_rule)
     for task, found, drawing in map_work(work, tasks, 1 if lone else jobs):
         source = sources[task.source]
-        result = partial(
-            Result,
-            source.path,
-            frame=task.frame,
-            time=task.time,
-            stream=str(source.live) if source.live else None,
-        )
+        stream = str(source.live) if source.live else None
+        result = partial(Result, source.path, frame=task.frame, time=task.time, stream=stream)
         if isinstance(found, str):
             # A cluster's workers know the file by its absolute path.
             message = found.replace(str(source.path.absolute()), str(source.path), 1)

@@ -1,7 +1,8 @@
 """Results in order, with ids and drawings: what `detect_files` yields, and `detect_batch` writes."""
 
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Container, Generator, Iterator
 from contextlib import closing
+from dataclasses import dataclass
 from functools import partial
 from numbers import Integral
 from pathlib import Path
@@ -11,7 +12,7 @@ import numpy as np
 
 from pliant.batch.drawings import Drawing, make_drawing
 from pliant.batch.searching import Result, Searched, search
-from pliant.batch.sources import Inputs, Source, find_sources
+from pliant.batch.sources import Inputs, Source, find_sources, location
 from pliant.batch.tracking import WEAK_SHARE, tracker_class, with_tracks
 from pliant.detection.detections import Detections
 from pliant.detection.detector import Detector, check_detector
@@ -57,55 +58,53 @@ def detect_files(
     >>> next(results).path.name
     'scene-000.jpg'
     """
-    sources = find_sources(inputs)
-    check_request(detector, sources, detect_options, every, track)
-    stream = search_sources(detector, sources, detect_options, every=every, track=track, jobs=jobs)
-    return (searched.result for searched in stream)
+    request = Request(detector, find_sources(inputs), detect_options, every=every, track=track, jobs=jobs)
+    return (searched.result for searched in request.results())
 
 
-def check_request(
-    detector: Detector, sources: list[Source], options: dict[str, Any], every: int, track: bool
-) -> None:
-    check_detector(detector)
-    check_detect_options(options)
-    if not isinstance(every, Integral) or every < 1:
-        raise OptionError(f"every must be a whole number of frames, at least 1, not {every!r}")
-    if track:
-        if still := next((source for source in sources if not source.has_frames), None):
-            raise OptionError(f"{still.path}: is no video, so nothing in it can be tracked")
-        tracker_class()
+@dataclass
+class Request:
+    """What to search, and how. A bad one is refused when it is made, before any output is touched."""
 
+    detector: Detector
+    sources: list[Source]
+    options: dict[str, Any]
+    every: int
+    track: bool
+    jobs: Jobs
 
-def search_sources(
-    detector: Detector,
-    sources: list[Source],
-    options: dict[str, Any],
-    *,
-    every: int,
-    track: bool,
-    jobs: Jobs,
-    drawn: bool = False,
-    finished: Callable[[Source, int | None], bool] = lambda source, frame: False,
-) -> Generator[Searched, None, None]:
-    """The results of the files, and frames, that are not `finished`."""
+    def __post_init__(self) -> None:
+        check_detector(self.detector)
+        check_detect_options(self.options)
+        if not isinstance(self.every, Integral) or self.every < 1:
+            raise OptionError(f"every must be a whole number of frames, at least 1, not {self.every!r}")
+        if self.track:
+            if still := next((source for source in self.sources if not source.has_frames), None):
+                raise OptionError(f"{still.path}: is no video, so nothing in it can be tracked")
+            tracker_class()
 
-    def wanted(source: Source, frame: int | None) -> bool:
-        return (frame or 0) % every == 0 and not finished(source, frame)
+    def results(
+        self, *, drawn: bool = False, finished: Container[tuple[str, int | None]] = ()
+    ) -> Generator[Searched, None, None]:
+        """Those of the files and frames that are not `finished`, by location and frame."""
 
-    draw = partial(make_drawing, classes=detector.classes) if drawn else None
-    if not track:
-        yield from search(detector, sources, options, jobs=jobs, wanted=wanted, draw=draw)
-        return
-    thresholds = detector.thresholds(options.get("min_confidence"))
-    options = options | {"min_confidence": {label: p * WEAK_SHARE for label, p in thresholds.items()}}
-    # Ids come in order, so the frames travel back undrawn.
-    stream = search(detector, sources, options, jobs=jobs, wanted=wanted, draw=_undrawn if drawn else None)
-    with closing(stream):
-        for source, result, pixels in with_tracks(stream, thresholds, every):
-            if draw and result.detections is not None and isinstance(pixels, np.ndarray):
-                yield Searched(source, result, draw(pixels, result.detections))
-            else:
-                yield Searched(source, result, None)
+        def wanted(source: Source, frame: int | None) -> bool:
+            return (frame or 0) % self.every == 0 and (location(source.path), frame) not in finished
+
+        run = partial(search, self.detector, self.sources, jobs=self.jobs, wanted=wanted)
+        draw = partial(make_drawing, classes=self.detector.classes) if drawn else None
+        if not self.track:
+            yield from run(self.options, draw=draw)
+            return
+        thresholds = self.detector.thresholds(self.options.get("min_confidence"))
+        weak = {"min_confidence": {label: p * WEAK_SHARE for label, p in thresholds.items()}}
+        # Ids come in order, so the frames travel back undrawn.
+        with closing(run(self.options | weak, draw=_undrawn if drawn else None)) as stream:
+            for source, result, pixels in with_tracks(stream, thresholds, self.every):
+                if draw and result.detections is not None and isinstance(pixels, np.ndarray):
+                    yield Searched(source, result, draw(pixels, result.detections))
+                else:
+                    yield Searched(source, result, None)
 
 
 def _undrawn(image: Path | Pixels, found: Detections) -> Drawing:

@@ -6,16 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from pliant.cli.common import (
-    ImagesOption,
-    JobsOption,
-    JsonOption,
-    LabelFormatOption,
-    progress_display,
-    show,
-    show_json,
-    show_table,
-)
+from pliant.cli import common
+from pliant.cli.common import show, show_table
 from pliant.errors import DatasetError
 
 if TYPE_CHECKING:
@@ -25,18 +17,18 @@ MAX_LISTED = 20
 
 
 def check(
-    data: Annotated[Path, typer.Argument(metavar="DATA", help="A labelled folder, or an annotation file.")],
+    data: common.DataArgument,
     split: Annotated[str | None, typer.Option(metavar="S", help="Only this split. [default: all]")] = None,
     backgrounds: Annotated[Path | None, typer.Option(metavar="DIR", help="Images without objects.")] = None,
-    label_format: LabelFormatOption = None,
-    images: ImagesOption = None,
-    jobs: JobsOption = None,
-    as_json: JsonOption = False,
+    label_format: common.LabelFormatOption = None,
+    images: common.ImagesOption = None,
+    jobs: common.JobsOption = None,
+    as_json: common.JsonOption = False,
 ) -> None:
     """Show what a dataset holds, its duplicates and its problems."""
     from pliant.datasets.health import check_dataset
 
-    with progress_display() as progress:
+    with common.progress_display() as progress:
         health = check_dataset(
             data,
             split,
@@ -48,7 +40,7 @@ def check(
         )
     if as_json:
         problems = [{"file": problem.file, "cause": problem.cause} for problem in health.problems]
-        show_json(asdict(health) | {"problems": problems})
+        common.show_json(asdict(health) | {"problems": problems})
     else:
         _show_counts(health)
         _show_findings(health)

@@ -8,13 +8,15 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import pliant
-from pliant.cli import common, searching
+from pliant.cli import common
+from pliant.cli.searching import SearchOptions, with_search_options
 from pliant.errors import OptionError
 
 if TYPE_CHECKING:
     from pliant.batch import Result, Summary
 
 
+@with_search_options
 def detect(
     model: common.ModelArgument,
     inputs: Annotated[
@@ -53,15 +55,8 @@ def detect(
         bool,
         typer.Option("--overwrite", help="Replace existing labels, and files that pliant did not write."),
     ] = False,
-    classes: common.ClassesOption = None,
-    min_confidence: searching.MinConfidenceOption = None,
-    min_size: searching.MinSizeOption = None,
-    max_size: searching.MaxSizeOption = None,
-    rotate: searching.RotateOption = None,
-    levels_per_octave: searching.LevelsOption = None,
-    exact: searching.ExactOption = False,
-    continuous: searching.ContinuousOption = False,
-    device: searching.DeviceOption = "cpu",
+    *,
+    search: SearchOptions,
     jobs: common.JobsOption = None,
     scheduler: common.SchedulerOption = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print a line of JSON for each image.")] = False,
@@ -70,18 +65,7 @@ def detect(
     from pliant.batch import detect_batch
 
     detector = pliant.load(model)
-    options = searching.options(
-        detector.classes,
-        classes,
-        min_confidence,
-        min_size,
-        max_size,
-        rotate,
-        levels_per_octave,
-        exact,
-        continuous,
-        device,
-    )
+    options = search.for_model(detector.classes)
     streamed = output is None and format is not None
     if streamed and as_json:
         raise OptionError("give --json or --format, not both")
@@ -122,15 +106,11 @@ def _show_lines(result: "Result") -> None:
     found = result.detections
     assert found is not None
     name = result.name + ("" if result.frame is None else f" frame {result.frame}")
-    for index, (label, angle) in enumerate(zip(found.labels, found.angles, strict=True)):
-        corners = " ".join(f"{value:.0f}" for value in found.boxes[index])
-        track = (
-            f" #{found.track_ids[index]}"
-            if found.track_ids is not None and found.track_ids[index] > 0
-            else ""
-        )
-        turn = f" turned {angle:.0f}°" if angle else ""
-        common.show(f"{name}: {label}{track} {found.confidences[index]:.2f} at {corners}{turn}")
+    for row in found.to_records():
+        corners = " ".join(f"{row[key]:.0f}" for key in ("x1", "y1", "x2", "y2"))
+        track = f" #{row['track_id']}" if row.get("track_id") else ""
+        turn = f" turned {row['angle']:.0f}°" if row["angle"] else ""
+        common.show(f"{name}: {row['label']}{track} {row['confidence']:.2f} at {corners}{turn}")
     if not len(found) and result.frame is None:
         common.show(f"{name}: nothing found")
     sys.stdout.flush()

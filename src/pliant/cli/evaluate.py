@@ -6,12 +6,14 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import pliant
-from pliant.cli import common, searching
+from pliant.cli import common
+from pliant.cli.searching import SearchOptions, with_search_options
 
 if TYPE_CHECKING:
     from pliant.evaluation import Evaluation
 
 
+@with_search_options
 def evaluate(
     model: common.ModelArgument,
     data: common.DataArgument,
@@ -24,15 +26,8 @@ def evaluate(
     report: Annotated[
         Path | None, typer.Option(metavar="PAGE.html", help="Also write a page of curves and mistakes.")
     ] = None,
-    classes: common.ClassesOption = None,
-    min_confidence: searching.MinConfidenceOption = None,
-    min_size: searching.MinSizeOption = None,
-    max_size: searching.MaxSizeOption = None,
-    rotate: searching.RotateOption = None,
-    levels_per_octave: searching.LevelsOption = None,
-    exact: searching.ExactOption = False,
-    continuous: searching.ContinuousOption = False,
-    device: searching.DeviceOption = "cpu",
+    *,
+    search: SearchOptions,
     jobs: common.JobsOption = None,
     scheduler: common.SchedulerOption = None,
     as_json: common.JsonOption = False,
@@ -41,18 +36,7 @@ def evaluate(
     if report:
         common.check_output(report, ".html", ".htm")
     detector = pliant.load(model)
-    options = searching.options(
-        detector.classes,
-        classes,
-        min_confidence,
-        min_size,
-        max_size,
-        rotate,
-        levels_per_octave,
-        exact,
-        continuous,
-        device,
-    )
+    options = search.for_model(detector.classes)
     dataset = pliant.load_dataset(data, split, format=label_format, images=images)
     with common.workers(jobs, scheduler) as workers, common.progress_display() as progress:
         result = pliant.evaluate(detector, dataset, protocol, jobs=workers, progress=progress, **options)

@@ -1,18 +1,18 @@
 """The options that say where and how hard to look for objects."""
 
+import functools
+import inspect
 import math
 import re
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Annotated, Any
 
 import typer
 
-from pliant.cli.common import class_list
+from pliant.cli.common import ClassesOption, class_list
 from pliant.errors import OptionError
 
-MinConfidenceOption = Annotated[
-    list[str] | None,
-    typer.Option(metavar="P|A=P,B=P", help="The threshold, or one by class. [default: the model's own]"),
-]
 MinSizeOption = Annotated[
     float | None,
     typer.Option(min=1, metavar="PX", help="The smallest object, as the square root of its box's area."),
@@ -22,17 +22,56 @@ RotateOption = Annotated[
     float | None,
     typer.Option(min=0, max=180, metavar="DEGREES", help="Also find objects turned this far either way."),
 ]
-LevelsOption = Annotated[
-    int | None,
-    typer.Option(min=1, metavar="N", help="Scales to try for each doubling of size. Fewer are faster."),
-]
 DeviceOption = Annotated[
     str, typer.Option(metavar="cpu|cuda", help="cuda uses a GPU, through the deep extra.")
 ]
-ExactOption = Annotated[bool, typer.Option("--exact", help="Score every position in full. Slower.")]
-ContinuousOption = Annotated[
-    bool, typer.Option("--continuous", help="Refine each flow between those of the dictionary. Slower.")
-]
+
+
+@dataclass(kw_only=True)
+class SearchOptions:
+    """What `detect`, `evaluate` and `serve` share. Each field is one of their options."""
+
+    classes: ClassesOption = None
+    min_confidence: Annotated[
+        list[str] | None,
+        typer.Option(metavar="P|A=P,B=P", help="The threshold, or one by class. [default: the model's own]"),
+    ] = None
+    min_size: MinSizeOption = None
+    max_size: MaxSizeOption = None
+    rotate: RotateOption = None
+    levels_per_octave: Annotated[
+        int | None,
+        typer.Option(min=1, metavar="N", help="Scales to try for each doubling of size. Fewer are faster."),
+    ] = None
+    exact: Annotated[bool, typer.Option("--exact", help="Score every position in full. Slower.")] = False
+    continuous: Annotated[
+        bool, typer.Option("--continuous", help="Refine each flow between those of the dictionary. Slower.")
+    ] = False
+    device: DeviceOption = "cpu"
+
+    def for_model(self, known: list[str]) -> dict[str, Any]:
+        """Keyword arguments of `Detector.detect`, for a model with the `known` classes."""
+        options = vars(self) | {
+            "classes": class_list(self.classes, known),
+            "min_confidence": thresholds(self.min_confidence, known),
+        }
+        options["size_range"] = size_range(options.pop("min_size"), options.pop("max_size"))
+        return options
+
+
+def with_search_options(command: Callable[..., None]) -> Callable[..., None]:
+    """`command` as Typer must see it: with the fields of `SearchOptions` in place of its `search`."""
+    fields, parameters = inspect.signature(SearchOptions).parameters, []
+    for parameter in inspect.signature(command).parameters.values():
+        parameters += list(fields.values()) if parameter.name == "search" else [parameter]
+
+    @functools.wraps(command)
+    def run(**given: Any) -> None:
+        search = SearchOptions(**{name: given.pop(name) for name in fields})
+        command(search=search, **given)
+
+    vars(run)["__signature__"] = inspect.Signature(parameters)
+    return run
 
 
 def size_range(min_size: float | None, max_size: float | None) -> Any:
@@ -61,28 +100,3 @@ def thresholds(values: list[str] | None, known: list[str]) -> float | dict[str, 
         else:
             others = value
     return (by_class if others is None else dict.fromkeys(known, others) | by_class) if by_class else others
-
-
-def options(
-    known: list[str],
-    classes: list[str] | None,
-    min_confidence: list[str] | None,
-    min_size: float | None,
-    max_size: float | None,
-    rotate: float | None,
-    levels_per_octave: int | None,
-    exact: bool,
-    continuous: bool,
-    device: str,
-) -> dict[str, Any]:
-    """Keyword arguments of `Detector.detect`, for a model with the `known` classes."""
-    return {
-        "classes": class_list(classes, known),
-        "min_confidence": thresholds(min_confidence, known),
-        "size_range": size_range(min_size, max_size),
-        "rotate": rotate,
-        "levels_per_octave": levels_per_octave,
-        "exact": exact,
-        "continuous": continuous,
-        "device": device,
-    }
