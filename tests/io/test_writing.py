@@ -6,7 +6,7 @@ from PIL import Image
 from pliant.errors import StorageError
 from pliant.io.images import save_picture
 from pliant.io.storage import save_archive
-from pliant.io.writing import write_file
+from pliant.io.writing import atomic, write_file
 from pliant.report.html import write_page
 
 
@@ -51,3 +51,10 @@ def test_a_file_that_is_open_on_windows_is_named_and_kept(tmp_path, monkeypatch)
     with pytest.raises(StorageError, match=r"a\.pliant: .*close any program"):
         WRITERS["model"](tmp_path / "a.pliant")
     assert [path.name for path in tmp_path.iterdir()] == ["a.pliant"]
+
+
+def test_a_private_file_stays_private(tmp_path):
+    (file := tmp_path / "labels.txt").touch(0o600)
+    with atomic(file) as draft:
+        draft.write_text("new")
+    assert (file.read_text(), file.stat().st_mode & 0o777) == ("new", 0o600)

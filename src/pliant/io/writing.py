@@ -7,6 +7,7 @@ for a mark gets a receipt: a hidden file beside it with its kind and digest.
 import hashlib
 import json
 import os
+import shutil
 import uuid
 import zipfile
 import zlib
@@ -93,6 +94,8 @@ def atomic(path: PathLike) -> Iterator[Path]:
             yield draft
             with draft.open("rb+") as written:
                 os.fsync(written.fileno())
+            if target.exists():  # a private file stays private
+                shutil.copymode(target, draft)
             _replace(draft, target)
         finally:
             draft.unlink(missing_ok=True)
