@@ -154,6 +154,34 @@ def test_a_replaced_photo_is_searched_again(run, model, photos, name):
     assert sorted(Path("c.csv").read_text().split()) == sorted(Path("new-c.csv").read_text().split())
 
 
+@pytest.mark.parametrize("name", ["r.jsonl", "r.csv", "r.json"])
+@pytest.mark.parametrize("inputs", [["photos"], NAMES[1:]])
+def test_a_deleted_photo_leaves_the_resumed_results(run, model, photos, name, inputs):
+    run("detect", model, "photos", "-o", name)
+    assert NAMES[0] in Path(name).read_text()
+    Path(NAMES[0]).unlink()
+    ran = run("detect", model, *inputs, "-o", name, "--resume", "--counts", "c.csv")
+    assert ran.code == 0 and "are gone: 1" in ran.err and "3 done before" in ran.err
+    assert NAMES[0] not in Path(name).read_text() and NAMES[3] in Path(name).read_text()
+    assert [line.split(",")[0] for line in Path("c.csv").read_text().split()[1:]] == NAMES[1:]
+    assert name != "r.json" or json.loads(Path(name).read_text())
+
+
+def test_resuming_with_fewer_inputs_keeps_the_results_of_the_others(run, model, photos):
+    run("detect", model, "photos", "-o", "r.jsonl")
+    assert run("detect", model, "photos/more", "-o", "r.jsonl", "--resume").code == 0
+    assert [line["image"] for line in records(Path("r.jsonl").read_text())] == NAMES
+
+
+def test_a_drawing_beside_its_photo_is_not_counted(run, model, photos):
+    Path("scans").mkdir()
+    Image.open(photos / "a.jpg").save("scans/a.tif")
+    for _ in range(2):
+        ran = run("detect", model, "scans", "--draw", "scans", "--json")
+        assert [line["image"] for line in records(ran.out)] == ["scans/a.tif"]
+    assert Path("scans/a.tif.jpg").exists()
+
+
 def test_resuming_trusts_no_file_that_was_copied_or_edited(run, model, photos):
     run("detect", model, "photos", "-o", "r.jsonl")
     whole = Path("r.jsonl").read_text()

@@ -6,14 +6,14 @@ import json
 import logging
 import zlib
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any, BinaryIO, TextIO
 
 from pliant.batch.counts import Tally
 from pliant.batch.formats import Format, as_record
-from pliant.batch.journal import Entry, Identity, as_line, read_entries
+from pliant.batch.journal import Entry, Identity, as_line, file_identity, read_entries
 from pliant.batch.searching import Result
 from pliant.batch.sources import location
 from pliant.errors import StorageError
@@ -68,10 +68,10 @@ class ResultFile(ResultStream):
                     deque(self._pieces(), 0)  # somebody's corrections are not pliant's to replace
             self._held = stack.pop_all()
 
-    def resume(self, inputs: dict[str, Identity], redo: Callable[[str, bool], bool]) -> list[Tally]:
-        """Keep and return what is finished, except for `inputs` that have changed, or are to `redo`.
+    def resume(self, inputs: Container[str], redo: Callable[[str, bool], bool]) -> list[Tally]:
+        """Keep and return what is finished, but for files that have changed, are gone, or are to `redo`.
 
-        `redo` is asked with a file's location, and whether all of it was searched.
+        `redo` is asked with the location of one of the `inputs`, and whether all of it was searched.
         """
         if not (self.path.is_file() and self.path.stat().st_size):
             return []
@@ -81,13 +81,13 @@ class ResultFile(ResultStream):
             log.warning("%s: there is no record of how it was made, so all is searched again", self.path)
             return []
         listed = {location(e.tally.image): e for e, _ in self._pieces() if e.tally}
-        if listed and not listed.keys() & inputs.keys():
+        if listed and not any(path in inputs for path in listed):
             raise StorageError(f"{self.path}: lists none of these inputs; resume with the same paths")
-        changed = {path for path, entry in listed.items() if inputs.get(path) not in (None, entry.identity)}
-        if changed:
-            log.info("Searching again the files that have changed since: %d", len(changed))
+        stale = {path for path, entry in listed.items() if file_identity(Path(path)) != entry.identity}
+        if stale:
+            log.info("Dropping the results of files that have changed or are gone: %d", len(stale))
         ends = {path for path, entry in listed.items() if entry.tally and entry.tally.frame is None}
-        dropped = changed | {path for path in listed.keys() & inputs.keys() if redo(path, path in ends)}
+        dropped = stale | {path for path in listed if path in inputs and redo(path, path in ends)}
         kept = []
         with (
             atomic(self._journal_path) as journal_draft,

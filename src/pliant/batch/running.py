@@ -186,7 +186,7 @@ class _Outputs:
 
         assert isinstance(self.results, ResultFile)
         finished = set()
-        for tally in self.results.resume(self._identities, redo):
+        for tally in self.results.resume(self._sources, redo):
             finished.add((path := location(tally.image), tally.frame))
             if tally.frame is not None or not is_video(path):
                 self.summary.resumed += path in self._sources

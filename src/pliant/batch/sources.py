@@ -87,9 +87,10 @@ def _files_in(folder: Path, leave_out: PathLike | None) -> list[Path]:
             for name in names
             if is_image_name(name) or (is_video(name) and not _is_typescript(parent / name))
         ]
-        drawn = files and _is_drawn(files[0])  # One look passes a folder of photos.
+        # One look passes a folder of photos. Among them a drawing has only a name such as a.tif.jpg.
+        drawn, present = files and _is_drawn(files[0]), set(names)
         for file in files:
-            (drawings if drawn and _is_drawn(file) else originals).append(file)
+            (drawings if (drawn or file.stem in present) and _is_drawn(file) else originals).append(file)
     return originals or drawings
 
 
