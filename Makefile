@@ -19,7 +19,7 @@ lint: .venv/has-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-# The labelling page's scripts. This alone needs Node.js.
+# The labelling page's scripts. Only this and one test of the exported file need Node.js.
 lint-page:
 	npm install --no-package-lock --no-audit --no-fund --silent
 	npm run --silent lint
