@@ -6,6 +6,7 @@ import subprocess
 import sys
 import time
 from collections import Counter
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -15,6 +16,7 @@ import pliant
 from pliant.cli import main
 from pliant.errors import ClusterError, ImageError
 from pliant.execution.parallel import map_work, thread_count
+from pliant.training import recipe
 
 distributed = pytest.importorskip("distributed")
 
@@ -144,24 +146,58 @@ def test_another_version_on_the_workers_is_refused(client, monkeypatch):
         list(map_work(abs, [1], client))
 
 
+def kill_a_busy_worker(client, processes):
+    owed = {address: len(keys) for address, keys in client.has_what().items()}
+    owed = {address: count + len(client.processing()[address]) for address, count in owed.items()}
+    victim = max(owed, key=owed.get)
+    assert owed[victim] > 0
+    process = processes[client.run(os.getpid, workers=[victim])[victim]]
+    process.kill()
+    process.wait()
+
+
 def test_a_killed_worker_loses_and_doubles_nothing(cluster, demo_folder, tmp_path):
     client, ensure_workers = cluster
     processes = ensure_workers(2)
     detector, scenes, seen = pliant.load(demo_folder / "fish.pliant"), demo_folder / "scenes", []
 
-    def kill_a_busy_worker(result):
+    def on_result(result):
         seen.append(result.path)
         if len(seen) == 3:
-            owed = {address: len(keys) for address, keys in client.has_what().items()}
-            owed = {address: count + len(client.processing()[address]) for address, count in owed.items()}
-            victim = max(owed, key=owed.get)
-            assert owed[victim] > 0
-            processes[client.run(os.getpid, workers=[victim])[victim]].kill()
+            kill_a_busy_worker(client, processes)
 
-    pliant.detect_batch(detector, scenes, tmp_path / "far.jsonl", jobs=client, on_result=kill_a_busy_worker)
+    pliant.detect_batch(detector, scenes, tmp_path / "far.jsonl", jobs=client, on_result=on_result)
     pliant.detect_batch(detector, scenes, tmp_path / "near.jsonl")
     assert len(client.nthreads()) == 1 and len(seen) == len(set(seen)) == 100
     assert (tmp_path / "far.jsonl").read_text() == (tmp_path / "near.jsonl").read_text()
+
+
+def test_the_default_detector_outlives_a_worker_in_training_and_in_detection(
+    cluster, few_scenes, random_mobilenet, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(recipe, "TWO_STAGES", replace(recipe.TWO_STAGES, rounds=1, crops_a_round=100))
+    client, ensure_workers = cluster
+    processes, photos = ensure_workers(2), [sample.path for sample in few_scenes]
+    data = [
+        pliant.Sample(sample.path, sample.boxes, [label] * len(sample.boxes))
+        for sample, label in zip(few_scenes[:4], ["eel", "ray"] * 2, strict=True)
+    ]
+
+    def progress(stage, done, total):
+        if (stage, done) == ("classes", 1) and len(client.nthreads()) == 2:
+            kill_a_busy_worker(client, processes)
+
+    for name, options in {"far": {"jobs": client, "progress": progress}, "near": {}}.items():
+        detector = pliant.train(data, features=random_mobilenet, output=tmp_path / name, **options)
+    assert len(client.nthreads()) == 1 and detector.second_stage
+    assert (tmp_path / "far").read_bytes() == (tmp_path / "near").read_bytes()
+
+    ensure_workers(2)
+    far = pliant.detect_files(detector, photos, min_confidence=0, jobs=client)
+    results = [next(far)]
+    kill_a_busy_worker(client, processes)
+    for result, near in zip([*results, *far], detector.detect(photos, min_confidence=0), strict=True):
+        assert result.detections.to_records() == near.to_records() != []
 
 
 def test_an_unreachable_scheduler_is_named(demo_folder, monkeypatch, capsys):
