@@ -30,6 +30,8 @@ from pliant.cli import main
 from pliant.datasets.writers import write_voc
 from pliant.io.video import video_writer
 from pliant.training import recipe
+from pliant.training.shape_recipe import ShapeRecipe
+from pliant.training.shapes import ShapeTraining
 
 pytestmark = pytest.mark.hub
 
@@ -57,6 +59,8 @@ def draw_bird(seed):
 def shortest_training():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(recipe, "TWO_STAGES", replace(recipe.TWO_STAGES, rounds=1, crops_a_round=100))
+        brief = functools.partial(ShapeTraining, recipe=ShapeRecipe(min_steps=10))
+        patch.setattr("pliant.training.ShapeTraining", brief)
         yield
 
 

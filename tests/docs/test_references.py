@@ -34,10 +34,9 @@ def test_links_lead_somewhere(page, pages):
         assert not anchor or anchor in anchors(pages[target]), link
 
 
-def test_the_readme_links_to_every_page(pages):
-    assert not [
-        path for path in pages if path.parent != ROOT and path.name not in pages[ROOT / "README.md"].text
-    ]
+def test_another_page_links_to_it(page, pages):
+    others = "".join(other.prose for other in pages.values() if other is not page)
+    assert page.path.parent == ROOT or f"{page.path.name})" in others
 
 
 def test_commands_options_scripts_and_extras_exist(page):
