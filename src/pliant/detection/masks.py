@@ -16,18 +16,24 @@ class MaskPatch(NamedTuple):
     inside: Array
 
     @classmethod
-    def from_grid(cls, grid: Array, box: Array, image_size: tuple[int, int]) -> "MaskPatch":
-        """The pixels whose centres lie in `box`, and where the interpolated `grid` is at least 0.5."""
+    def from_grid(
+        cls, grid: Array, box: Array, image_size: tuple[int, int], margin: float = 0.0
+    ) -> "MaskPatch":
+        """The pixels where the interpolated `grid` is at least 0.5.
+
+        It covers `box`, and a `margin` beyond each edge, in sides of the box.
+        """
+        box = box + margin * (box - box[[2, 3, 0, 1]])
         left, top, right, bottom = np.ceil(box - 0.5).clip(0, np.tile(image_size, 2)).astype(int).tolist()
         if right <= left or bottom <= top:
             return cls(left, top, np.zeros((0, 0), bool))
         cells = np.tile(grid.shape[::-1] / (box[2:] - box[:2]), 2)
         window = (np.array([left, top, right, bottom]) - np.tile(box[:2], 2)) * cells
         # The outer pixels reach past the box by up to half of themselves.
-        margin = int(np.ceil(cells.max()))
-        padded = Image.fromarray(np.pad(grid.astype(np.float32), margin, mode="edge"))
+        padding = int(np.ceil(cells.max()))
+        padded = Image.fromarray(np.pad(grid.astype(np.float32), padding, mode="edge"))
         values = padded.resize(
-            (right - left, bottom - top), Image.Resampling.BILINEAR, tuple(window + margin)
+            (right - left, bottom - top), Image.Resampling.BILINEAR, tuple(window + padding)
         )
         return cls(left, top, np.asarray(values) >= 0.5)
 
