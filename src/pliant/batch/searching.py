@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from pliant.batch.drawings import Drawing
 from pliant.batch.sources import Source
+from pliant.batch.surveys import Surveyor, coarse_detector
 from pliant.detection.detections import Detections
 from pliant.detection.detector import Detector
 from pliant.errors import ImageError
@@ -47,6 +48,7 @@ class _Task(NamedTuple):
     image: Path | Pixels | ImageError
     frame: int | None = None
     time: float | None = None
+    coarse: bool = False
 
 
 def search(
@@ -56,13 +58,14 @@ def search(
     *,
     jobs: Jobs,
     wanted: Callable[[Source, int | None], bool],
+    surveyor: Surveyor,
     draw: Callable[[Path | Pixels, Detections], Drawing] | None = None,
 ) -> Generator[Searched, None, None]:
     """The results of the files and frames that are `wanted`, each with what `draw` makes of it."""
     # A lone photo keeps the threads to itself, as does a live frame, which must not wait behind others.
     lone = len(sources) == 1 and bool(sources[0].live or not sources[0].has_frames) and not is_cluster(jobs)
     work = partial(_run, detector, {**options, "jobs": jobs if lone else 1}, draw)
-    tasks = _tasks(sources, wanted, detector.depth_rule)
+    tasks = _tasks(sources, wanted, surveyor)
     for task, found, drawing in map_work(work, tasks, 1 if lone else jobs):
         source = sources[task.source]
         stream = str(source.live) if source.live else None
@@ -76,7 +79,7 @@ def search(
 
 
 def _tasks(
-    sources: list[Source], wanted: Callable[[Source, int | None], bool], depth_rule: str
+    sources: list[Source], wanted: Callable[[Source, int | None], bool], surveyor: Surveyor
 ) -> Iterable[_Task]:
     for index, source in enumerate(sources):
         if not wanted(source, None):
@@ -85,8 +88,10 @@ def _tasks(
             yield _Task(index, source.path)
             continue
         try:
-            for frame in read_frames(source.live or source.path, partial(wanted, source), depth_rule):
-                yield _Task(index, frame.pixels, frame.number, frame.time)
+            video = source.live or source.path
+            frames = read_frames(video, partial(wanted, source), surveyor.detector.depth_rule)
+            for frame, coarse in surveyor.choose(frames, live=bool(source.live)):
+                yield _Task(index, frame.pixels, frame.number, frame.time, coarse)
         except ImageError as error:
             yield _Task(index, error)
 
@@ -101,6 +106,8 @@ def _run(
     try:
         if isinstance(task.image, ImageError):
             raise task.image
+        if task.coarse and not isinstance(task.image, Path):
+            detector = coarse_detector(detector, task.image)
         found = detector.detect(task.image, **options)
         return receipt, found, draw(task.image, found) if draw else None
     except ImageError as error:

@@ -13,12 +13,13 @@ import numpy as np
 from pliant.batch.drawings import Drawing, make_drawing
 from pliant.batch.searching import Result, Searched, search
 from pliant.batch.sources import Inputs, Source, find_sources, location
+from pliant.batch.surveys import Surveyor
 from pliant.batch.tracking import WEAK_SHARE, tracker_class, with_tracks
 from pliant.detection.detections import Detections
 from pliant.detection.detector import Detector, check_detector
 from pliant.detection.options import check_detect_options
 from pliant.errors import OptionError
-from pliant.execution.parallel import Jobs
+from pliant.execution.parallel import Jobs, thread_count
 from pliant.numerics.arrays import Pixels
 
 
@@ -91,7 +92,8 @@ class Request:
         def wanted(source: Source, frame: int | None) -> bool:
             return (frame or 0) % self.every == 0 and (location(source.path), frame) not in finished
 
-        run = partial(search, self.detector, self.sources, jobs=self.jobs, wanted=wanted)
+        surveyor = Surveyor(self.detector, self.options | {"jobs": thread_count(self.jobs)})
+        run = partial(search, self.detector, self.sources, jobs=self.jobs, wanted=wanted, surveyor=surveyor)
         draw = partial(make_drawing, classes=self.detector.classes) if drawn else None
         if not self.track:
             yield from run(self.options, draw=draw)
