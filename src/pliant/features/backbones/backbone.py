@@ -65,6 +65,9 @@ class Backbone:
         self.padding = np.zeros(self.channels, np.float32)
         self.padding[-1] = 1
 
+    def __repr__(self) -> str:
+        return f"<Backbone: {self.name}>"
+
     @classmethod
     def named(cls, name: str, device: str = CPU) -> "Backbone":
         """The unfitted backbone of a short name, a hub name or a folder."""
