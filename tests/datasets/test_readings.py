@@ -132,6 +132,14 @@ def test_listed_images_without_a_label_file_are_background(folder, config):
     assert boxes_of(load_dataset(folder.root).for_training()) == {"a.jpg": [BOX], "b.jpg": []}
 
 
+def test_listed_images_are_no_background_while_labelling_is_under_way(folder):
+    yolo_set(folder, "a")
+    folder.images("images/b.jpg")
+    folder.text("train.txt", "images/a.jpg\nimages/b.jpg\n")
+    folder.text("labels/pliant-proposals.sha256", "")
+    assert boxes_of(load_dataset(folder.root).for_training()) == {"a.jpg": [BOX]}
+
+
 @pytest.mark.parametrize("subsets", [("Train", "Test"), ("day1", "day2")])
 def test_cvat_frames_start_again_in_each_subset(folder, subsets):
     folder.images(*(f"images/{subset}/frame_000000.png" for subset in subsets))
@@ -309,6 +317,63 @@ def test_a_renamed_folder_is_found_but_another_days_is_not(folder):
     assert len(load_dataset(folder.text("x.csv", HEADER + "frames/a.jpg,cat,10,20,50,60"))) == 1
     with pytest.raises(DatasetError, match="missing"):
         load_dataset(folder.text("x.csv", HEADER + "day2/a.jpg,cat,10,20,50,60"))
+
+
+@pytest.mark.parametrize("kind", ["coco", "csv"])
+@pytest.mark.parametrize(
+    ("written", "present", "found"),
+    [
+        ("forest/a", "beach/a", ""),
+        ("forest/cam/a", "beach/cam/a", ""),
+        ("C:/me/forest/a C:/me/forest/c", "beach/a beach/b", ""),
+        ("images/a images/b", "beach/a", ""),
+        ("forest/a forest/b forest/c forest/d", "beach/a beach/b beach/x beach/y", ""),
+        ("forest/a forest/b reef/c", "beach/a beach/b reef/c", "reef/c"),
+        ("images/a images/b", "images/a old/b", "images/a"),
+        ("C:/images/a C:/images/b", "images/a images/rejected/b", "images/a"),
+        # Renamed, partly copied, divided since, and joined from two machines.
+        ("forest/a forest/b forest/c", "wood/a wood/b wood/x wood/y", "wood/a wood/b"),
+        ("all/a all/b all/c all/d all/e", "some/a some/b", "some/a some/b"),
+        ("images/a images/b", "test/a train/b", "test/a train/b"),
+        ("images/a D:/bob/b", "images/a images/b", "images/a images/b"),
+    ],
+)
+def test_another_folder_stands_in_only_if_it_shows_a_renaming(folder, kind, written, present, found):
+    folder.images(*(f"{stem}.jpg" for stem in present.split()))
+    names = [f"{stem}.jpg" for stem in written.split()]
+    if kind == "coco":
+        folder.text("x.json", coco(dict.fromkeys(names, (10, 20, 40, 40))))
+    else:
+        folder.text("x.csv", HEADER + "".join(f"{name},cat,10,20,50,60\n" for name in names))
+    if found:
+        assert folder.names(load_dataset(folder.root)) == [f"{stem}.jpg" for stem in found.split()]
+    else:
+        with pytest.raises(DatasetError, match="give it as --images"):
+            load_dataset(folder.root)
+        assert load_dataset(folder.root, images=folder.path(present.split()[0]).parent)
+
+
+@pytest.mark.parametrize(
+    ("names", "count", "cause"),
+    [
+        ("a.jpg A.JPG", 2, ""),
+        ("a.jpg ./a.jpg", 2, ""),
+        ("a.jpg a.png", 1, "has its own annotation"),
+        ("C:/x/a.jpg C:/y/a.jpg", 0, "could also be"),
+    ],
+)
+def test_two_names_for_one_photo(folder, names, count, cause):
+    folder.images("a.jpg", "b.jpg")
+    rows = [f"{name},cat,{at},20,50,60\n" for at, name in enumerate([*names.split(), "b.jpg"])]
+    data = load_dataset(folder.text("x.csv", HEADER + "".join(rows)))
+    assert len(boxes_of(data).get("a.jpg", [])) == count and cause in causes(data)
+
+
+def test_a_stale_name_inside_a_file_does_not_take_another_files_photo(folder):
+    folder.labelled("a")
+    folder.voc("gone.xml", label="dog", filename="a.jpg")
+    data = load_dataset(folder.root)
+    assert data.classes == ["cat"] and "has its own annotation" in causes(data)
 
 
 def test_two_photos_of_one_name_are_both_named(folder):

@@ -73,18 +73,10 @@ def labels_of(images: Path, labels: Path, names: Sequence[str] = ()) -> dict[Pat
     """
     walk = list(walk_files(images))
     homes = {images / home for name in names for home in Path(name).parents}
-    others = {
-        next(
-            above
-            for above in reversed((place, *place.parents))
-            if above.parent in homes and above not in homes
-        )
-        for place, files in walk
-        if homes
-        and place not in homes
-        and "mask" not in place.name.lower()
-        and any(map(is_image_name, files))
-    }
+    others = set()
+    for place, held in walk if homes else ():
+        if place not in homes and "mask" not in place.name.lower() and any(map(is_image_name, held)):
+            others.add(next(top for top in (place, *place.parents) if top.parent in homes))
     own = [(place, files) for place, files in walk if others.isdisjoint((place, *place.parents))]
     surveys = [Survey(images, own, images)]
     if labels != images:
@@ -124,9 +116,8 @@ def labels_next_door(folder: Path, format: str | None = None, only_usual: bool =
 
 def _survey_next_door(folder: Path) -> Survey:
     """A folder of only images or only labels, and those neighbours that are not datasets themselves."""
-    top = (
-        folder.parent.parent if folder.parent.name.lower() in IMAGE_FOLDERS + LABEL_FOLDERS else folder.parent
-    )
+    is_inner = folder.parent.name.lower() in IMAGE_FOLDERS + LABEL_FOLDERS  # Such as images/train.
+    top = folder.parent.parent if is_inner else folder.parent
     branches = defaultdict(list)
     walk = list(walk_nearby(folder))
     for place, names in walk_nearby(top, 3):

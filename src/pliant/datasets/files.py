@@ -1,6 +1,7 @@
 """Reading annotation files, within the size limit."""
 
 import json
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
@@ -63,8 +64,13 @@ def parse_xml(file: Path, content: bytes | str) -> ElementTree.Element:
     except (ElementTree.ParseError, ValueError, LookupError) as error:
         raise BadFile(file, f"not valid XML ({error})") from error
     for element in root.iter():
-        element.tag = element.tag.rpartition("}")[2].lower()
+        element.tag = _plain_tag(element.tag)
     return root
+
+
+@lru_cache(maxsize=256)
+def _plain_tag(tag: str) -> str:
+    return tag.rpartition("}")[2].lower()
 
 
 def read_json(file: Path) -> Any:

@@ -1,15 +1,13 @@
 """Which photos of a folder have labels, in which file and state. No photo is opened until it is asked for."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 from pliant.datasets.discovery import discover
 from pliant.datasets.loading import existing, file_problems
 from pliant.datasets.membership import assign_splits
-from pliant.datasets.placing import Placement, decide_frames, make_sample
+from pliant.datasets.placing import Placement, make_sample
 from pliant.datasets.sample import Sample
-from pliant.io.images import image_header
 from pliant.io.writing import PathLike
 
 
@@ -55,6 +53,4 @@ class Inventory:
 
     def sample(self, image: Path) -> Sample | None:
         """The boxes of one of `labels` as they were when the inventory was made; None if none can be used."""
-        placement = Placement(replace(self._records[image], faults=[]), image, *image_header(image))
-        decide_frames([placement])
-        return make_sample(placement)
+        return make_sample(Placement.alone(self._records[image], image))

@@ -99,10 +99,8 @@ def read_dataset(
 
     own_name = _own_split(given)
     names = sorted({name for record in records.values() for name in record.splits})
-    if all(
-        standard_name(name) == own_name for name in names
-    ):  # The user chose, by naming train.csv or test/.
-        names = []
+    if all(standard_name(name) == own_name for name in names):
+        names = []  # The user chose, by naming train.csv or test/.
     for problem in problems:
         if not problem.concerns(names):  # All of its split is lost, which bears on the others.
             problem.splits = None

@@ -4,7 +4,6 @@ An outline is a list of pieces in a label file's own coordinates: polygons as x,
 """
 
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,12 +27,6 @@ def from_runs(counts: Sequence[int], shape: tuple[int, int], order: Any) -> Arra
         raise ValueError("its runs are longer than the mask")
     pixels = np.repeat(np.arange(len(counts)) % 2 == 1, counts)
     return np.pad(pixels, (0, shape[0] * shape[1] - len(pixels))).reshape(shape, order=order)
-
-
-def lazy_masks(
-    outlines: Sequence[Sequence[Any]], transform: Array, size: tuple[int, int]
-) -> Callable[[], Array]:
-    return partial(draw, outlines, transform, size)
 
 
 def draw(outlines: Sequence[Sequence[Any]], transform: Array, size: tuple[int, int]) -> Array:

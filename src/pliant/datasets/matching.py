@@ -2,18 +2,17 @@
 
 from collections import defaultdict
 from contextlib import suppress
-from dataclasses import replace
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 import numpy as np
 
 from pliant.datasets.files import conflict
 from pliant.datasets.formats import FORMATS, mask_images
-from pliant.datasets.namesakes import without_namesakes, written_folders
-from pliant.datasets.placing import place
+from pliant.datasets.namesakes import namesakes, written_folders
+from pliant.datasets.placing import Placement, placed_marks
 from pliant.datasets.records import Mark, Reading, Record
 from pliant.datasets.sample import DEFAULT_LABEL
-from pliant.datasets.survey import Rank, Survey
+from pliant.datasets.survey import EXACT, Rank, Survey
 from pliant.errors import ImageError
 
 MAX_COPY_ERROR = 2.01  # Pixels: converters round, and count from 0 or 1.
@@ -27,8 +26,11 @@ class Matches:
         self.claims: dict[Path, list[tuple[Rank, Record]]] = defaultdict(list)
         self.lost: list[tuple[Record, str]] = []
         results = [(record, *self._search(record)) for record in reading.records]
-        for record, images, rank in without_namesakes(results, survey):
-            if len(images) > 1:
+        elsewhere = namesakes(results, survey)
+        for record, images, rank in results:
+            if record in elsewhere:
+                self._lose(record, f"is missing (if {images[0].parent} is its folder, give it as --images)")
+            elif len(images) > 1:
                 self._lose(record, f"could be {images[0]} or {images[1]}")
             elif not images:
                 self._lose(record, "is missing")
@@ -45,16 +47,15 @@ class Matches:
             self.reading.faults.append((record.source, cause))
         # A missing YOLO file says nothing where other label files are in use.
         mixed = {
-            image.parent
+            image.parts[:-1]
             for image, claims in self.claims.items()
             if any(record.format != "yolo" or record in unused for _, record in claims)
         }
+        unused |= {own for own in claimants if own.implied and own.sidecar and own.source.parts[:-1] in mixed}
         found = {}
         for image, claims in self.claims.items():
-            if image.parent in mixed:
-                claims = [claim for claim in claims if not (claim[1].implied and claim[1].source == image)]
             if records := self._nearest(image, [claim for claim in claims if claim[1] not in unused]):
-                found[image] = _choose(image, records)
+                found[image] = _choose(image, records) if records[1:] else records[0]
         mask_images.join(found, self.reading)
         return found
 
@@ -68,7 +69,9 @@ class Matches:
                 del kept[record.source]
             elif best is record:
                 continue
-            elif rank == best_rank and written_folders(record)[:1] == written_folders(best)[:1]:
+            elif _entry(record) == _entry(best) or (
+                rank == best_rank and written_folders(record)[:1] == written_folders(best)[:1]
+            ):
                 best.marks += [mark for mark in record.marks if mark not in best.marks]
                 best.splits |= record.splits
                 best.faults += record.faults
@@ -82,7 +85,7 @@ class Matches:
 
     def _search(self, record: Record) -> tuple[list[Path], Rank]:
         if record.image is not None:
-            return [record.image], (1,)
+            return [record.image], EXACT
         split = min(record.splits, default=None) or file_split(record, self.survey)
         if record.sidecar:
             # Renaming files leaves the name inside stale, so the file's own name comes first.
@@ -95,7 +98,7 @@ class Matches:
         images, rank = self.survey.find(
             record.name or record.source.stem, record.source, split, record.subset
         )
-        return images, (0, *rank)
+        return images, EXACT if rank == EXACT and not record.sidecar else (0, *rank)
 
     def _lose(self, record: Record, cause: str) -> None:
         self.lost.append((record, f"skipped: the image {record.name or record.source.stem} {cause}"))
@@ -104,6 +107,11 @@ class Matches:
 def file_split(record: Record, survey: Survey) -> str | None:
     """The split in the name of a file for many images."""
     return None if record.sidecar else survey.split_named(record.source.stem)
+
+
+def _entry(record: Record) -> tuple[PureWindowsPath, object]:
+    """Which of its file's images a record is for, whatever the letter case and slashes."""
+    return PureWindowsPath(record.name), record.image_id
 
 
 def _choose(image: Path, records: list[Record]) -> Record:
@@ -126,20 +134,15 @@ def _choose(image: Path, records: list[Record]) -> Record:
 
 
 def _agree(image: Path, first: Record, second: Record) -> bool:
+    def is_unnamed(label: str) -> bool:  # Some formats have no names for the classes.
+        return first.format != second.format and (label.isdigit() or label == DEFAULT_LABEL)
+
     def covers(marks: list[Mark], others: list[Mark]) -> bool:
-        boxes, labels = (
-            np.reshape([mark.box for mark in marks], (-1, 4)),
-            np.array([m.label for m in marks], str),
-        )
-        # Some formats have no names for the classes.
-        unnamed = (np.char.isdigit(labels) | (labels == DEFAULT_LABEL)) & (first.format != second.format)
-        for box, label, ignore, *_ in others:
-            alike = (
-                unnamed
-                | (labels == label)
-                | ((label.isdigit() or label == DEFAULT_LABEL) and first.format != second.format)
-            )
-            if not ignore and not (alike & (np.abs(boxes - box).max(axis=1) <= MAX_COPY_ERROR)).any():
+        boxes = np.reshape([mark.box for mark in marks], (-1, 4))
+        for other in (other for other in others if not other.ignore):
+            near = np.flatnonzero(np.abs(boxes - other.box).max(axis=1) <= MAX_COPY_ERROR)
+            labels = [marks[at].label for at in near]
+            if not any(own == other.label or is_unnamed(own) or is_unnamed(other.label) for own in labels):
                 return False
         return True
 
@@ -149,6 +152,5 @@ def _agree(image: Path, first: Record, second: Record) -> bool:
     if "fractions" not in (first.frame, second.frame) and same(first.marks, second.marks):
         return True
     with suppress(ImageError):  # The image is named when it is loaded.
-        a, b = (place(replace(record, faults=[]), image) for record in (first, second))
-        return same(a, b)
+        return same(*(placed_marks(Placement.alone(record, image))[0] for record in (first, second)))
     return True

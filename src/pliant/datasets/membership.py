@@ -27,15 +27,17 @@ def assign_splits(records: dict[Path, Record], matches: Matches) -> list[Problem
             del records[image]
     listed, problems = ({}, []) if reading.named or reading.listed else _read_lists(records, survey)
     listed |= reading.listed
-    closed = {
-        standard_name(name) for names in listed.values() for name in names
-    }  # A list is the whole split.
+    # A list is the whole split.
+    closed = {standard_name(name) for name in set().union(*listed.values())}
 
     def stated(record: Record) -> set[str]:
         return record.splits or set(filter(None, [file_split(record, survey)]))
 
-    borrowed = {image: set().union(*map(stated, record.copies)) for image, record in records.items()}
-    lends = len(set(map(frozenset, borrowed.values()))) > 1  # A test.csv of every image is no split.
+    def borrowed(record: Record) -> set[str]:
+        return set().union(*map(stated, record.copies))
+
+    # A test.csv of every image is no split.
+    lends = len({frozenset(borrowed(record)) for record in records.values()}) > 1
     explicit = bool(listed)
     for image, record in records.items():
         if record.splits and image not in listed and not any(map(split_in, record.splits)):
@@ -45,7 +47,7 @@ def assign_splits(records: dict[Path, Record], matches: Matches) -> list[Problem
         explicit |= bool(own)
         folder = survey.split_of(record.source) or survey.split_of(image)
         by_folder = {folder} if folder and standard_name(folder) not in closed else set()
-        record.splits = listed.get(image) or own or by_folder or (borrowed[image] if lends else set())
+        record.splits = listed.get(image) or own or by_folder or (borrowed(record) if lends else set())
     names = {standard_name(name) for record in records.values() for name in record.splits}
     unassigned = {image: record for image, record in records.items() if not record.splits}
     if unassigned and names == {"train"} and not (explicit or lends):  # Beside bus/, train/ is a class.
@@ -71,9 +73,8 @@ def _read_lists(records: dict[Path, Record], survey: Survey) -> tuple[dict[Path,
         by_stem[record.source.stem if record.sidecar else image.stem].append(image)
     listed: dict[Path, set[str]] = defaultdict(set)
     problems = []
-    for file, split in _list_files(
-        survey, {record.source for record in records.values() if not record.implied}
-    ).items():
+    annotations = {record.source for record in records.values() if not record.implied}
+    for file, split in _list_files(survey, annotations).items():
         found = {}
         for line in read_lines(file):
             name, _, last = line.rpartition(" ")

@@ -3,13 +3,14 @@
 import math
 from collections import defaultdict
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from pliant.datasets.landmarks import point_array
-from pliant.datasets.masks import lazy_masks
+from pliant.datasets.masks import draw
 from pliant.datasets.records import Mark, Record
 from pliant.datasets.sample import DEFAULT_LABEL, Sample
 from pliant.io.images import image_header, upright_boxes
@@ -18,6 +19,7 @@ from pliant.numerics.arrays import Array
 Size = tuple[float, float]
 SLACK = 2  # Pixels by which tools round sizes and overshoot edges.
 MIN_UNCLIPPED = 0.75  # A box that keeps less of its area is named.
+_UNMOVED = np.eye(3, 2)
 
 
 @dataclass
@@ -31,6 +33,13 @@ class Placement:
     on_stored_pixels: bool = False
     size_is_misstated: bool = False
 
+    @classmethod
+    def alone(cls, record: Record, image: Path) -> "Placement":
+        """That of a copy of one record, whatever the rest of its file holds."""
+        placement = cls(replace(record, faults=[]), image, *image_header(image))
+        decide_frames([placement])
+        return placement
+
     @property
     def stored_size(self) -> tuple[int, int]:
         return (self.size[1], self.size[0]) if self.orientation > 4 else self.size
@@ -39,7 +48,7 @@ class Placement:
     def other_size(self) -> Size | None:
         """The stated size, if it is the image's neither before nor after EXIF rotation."""
         stated = self.record.size
-        if stated is None or self.record.frame == "fractions":
+        if stated is None or stated == self.size or self.record.frame == "fractions":
             return None
         errors = (max(abs(stated[0] - x), abs(stated[1] - y)) for x, y in (self.size, self.stored_size))
         return stated if min(errors) > SLACK else None
@@ -52,9 +61,9 @@ def share_ignored_regions(records: Collection[Record]) -> None:
     """Among labelled boxes, an ignored box without a label is ignored for every class."""
     classes = sorted({mark.label for record in records for mark in record.marks if not mark.ignore})
     for record in records if classes and DEFAULT_LABEL not in classes else ():
-        shared = [mark for mark in record.marks if mark.label == DEFAULT_LABEL]
-        record.marks = [mark for mark in record.marks if mark.label != DEFAULT_LABEL]
-        record.marks += [mark._replace(label=label) for mark in shared for label in classes]
+        if shared := [mark for mark in record.marks if mark.label == DEFAULT_LABEL]:
+            record.marks = [mark for mark in record.marks if mark.label != DEFAULT_LABEL]
+            record.marks += [mark._replace(label=label) for mark in shared for label in classes]
 
 
 def decide_frames(placements: Sequence[Placement]) -> None:
@@ -80,16 +89,9 @@ def decide_frames(placements: Sequence[Placement]) -> None:
                 at.on_stored_pixels = frame == "stored" or (frame is None and stated is not None)
 
 
-def place(record: Record, image: Path) -> list[Mark]:
-    """The marks of one record, with their boxes in the upright image."""
-    placement = Placement(record, image, *image_header(image))
-    decide_frames([placement])
-    return _placed(placement)[0]
-
-
 def make_sample(at: Placement, point_names: Sequence[str] = (), has_masks: bool = False) -> Sample | None:
     """The sample, or None if it cannot be trusted. Drops and repairs join the record's faults."""
-    marks, transform = _placed(at)
+    marks, transform = placed_marks(at)
     if at.record.incomplete and not marks:
         at.record.faults.append("no box is left, so the image is left out rather than taken for background")
         return None
@@ -98,23 +100,25 @@ def make_sample(at: Placement, point_names: Sequence[str] = (), has_masks: bool 
     )
     return Sample(
         *(at.image, boxes, labels, ignore, crowd, truncated, poses, at.record.image_id),
-        masks=lazy_masks(outlines, transform, at.size) if has_masks else None,
+        masks=partial(draw, outlines, transform, at.size) if has_masks else None,
         points=point_array(points, point_names, transform) if point_names else None,
     )
 
 
-def _placed(at: Placement) -> tuple[list[Mark], Array]:
+def placed_marks(at: Placement) -> tuple[list[Mark], Array]:
+    """The marks that lie in the upright image, with their boxes there, and the transform into it."""
     record, (width, height), marks = at.record, at.size, []
-    transform = _transform(at) if record.marks else np.eye(3, 2)
-    if transform is None:
-        return [], np.eye(3, 2)
-    moved = np.reshape([mark.box for mark in record.marks], (-1, 2)) @ transform[:2] + transform[2]
-    for (x1, y1, x2, y2), mark in zip(moved.reshape(-1, 4).tolist(), record.marks, strict=True):
+    if not record.marks or (transform := _transform(at)) is None:
+        return [], _UNMOVED
+    boxes = [mark.box for mark in record.marks]
+    if transform is not _UNMOVED:
+        boxes = (np.reshape(boxes, (-1, 2)) @ transform[:2] + transform[2]).reshape(-1, 4).tolist()
+    for (x1, y1, x2, y2), mark in zip(boxes, record.marks, strict=True):
+        if 0 <= x1 <= x2 - 1 <= width - 1 and 0 <= y1 <= y2 - 1 <= height - 1:
+            marks.append(mark if transform is _UNMOVED else mark._replace(box=(x1, y1, x2, y2)))
+            continue
         left, right, top, bottom = min(x1, x2), max(x1, x2), min(y1, y2), max(y1, y2)
         box = max(left, 0), max(top, 0), min(right, width), min(bottom, height)
-        if box == (x1, y1, x2, y2) and min(x2 - x1, y2 - y1) >= 1:
-            marks.append(Mark(box, *mark[1:]))
-            continue
         name = f"the {mark.label} box ({x1:g}, {y1:g}, {x2:g}, {y2:g})"
         if box[2] - box[0] < 1 or box[3] - box[1] < 1:
             empty = right - left < 1 or bottom - top < 1
@@ -135,20 +139,20 @@ def _transform(at: Placement) -> Array | None:
     """The (3, 2) matrix that takes the record's x, y, 1 to pixels of the upright image."""
     record, (width, height), stated = at.record, at.size, at.other_size
     if record.frame == "fractions":
-        return np.eye(3, 2) * at.size
+        return _UNMOVED * at.size
     if at.on_stored_pixels:
         if record.frame != "stored":
             record.faults.append("it is for the image before EXIF rotation: the boxes are turned to match")
-        corners = upright_boxes(np.tile(np.eye(3, 2), 2), at.size, at.orientation)[:, :2]
+        corners = upright_boxes(np.tile(_UNMOVED, 2), at.size, at.orientation)[:, :2]
         return np.vstack([corners[:2] - corners[2], corners[2]])
     if stated is None:
-        return np.eye(3, 2)
+        return _UNMOVED
     mismatch = f"it is for an image of {stated[0]:g}×{stated[1]:g}, but the image is {width}×{height}"
     if at.fits(at.size) and (at.size_is_misstated or not at.fits(stated)):
         record.faults.append(f"{mismatch}: the boxes fit the image, and are kept")
-        return np.eye(3, 2)
+        return _UNMOVED
     if math.isclose(stated[0] / stated[1], width / height, rel_tol=0.02):
         record.faults.append(f"{mismatch}: the boxes are scaled to match")
-        return np.eye(3, 2) * (width / stated[0], height / stated[1])
+        return _UNMOVED * (width / stated[0], height / stated[1])
     record.drop(f"{mismatch}: skipped, as it may have been cropped or turned since")
     return None

@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -14,7 +15,7 @@ from pliant.datasets.sample import DEFAULT_LABEL
 Corners = tuple[float, float, float, float]
 Points = dict[str, tuple[float, float]]
 # What reading an entry of the wrong shape or type raises.
-MALFORMED = (ValueError, TypeError, LookupError, AttributeError, OverflowError)
+MALFORMED = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError)
 FLAGS = {
     **dict.fromkeys(("ignore", "ignored", "difficult"), "ignore"),
     **dict.fromkeys(("iscrowd", "crowd", "isgroupof"), "crowd"),
@@ -35,7 +36,7 @@ class Mark(NamedTuple):
     points: Points
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Record:
     """The annotation of one image.
 
@@ -86,9 +87,7 @@ class Record:
                 box=from_points(first.box + box), outline=(*first.outline, *outline)
             )
             return
-        flags = {
-            FLAGS.get(key.lower().replace("_", "")) for key, value in attributes if value and flag(value)
-        }
+        flags = {_flag_named(key) for key, value in attributes if _flag_named(key) and flag(value)}
         states = bool(flags & {"ignore", "crowd"}), "crowd" in flags, "truncated" in flags
         self.marks.append(Mark(box, name, *states, pose, tuple(outline), points or {}))
 
@@ -133,19 +132,22 @@ def describe(error: Exception) -> str:
 
 def number(value: Any) -> float:
     """A finite number, from a number or from text."""
-    if value is None or (isinstance(value, str) and not value.strip()):
-        raise ValueError("a coordinate is missing")
     try:
-        result = float(value)
+        if math.isfinite(result := float(value)):
+            return result
     except (TypeError, ValueError):
-        result = math.nan
-    if not math.isfinite(result):
-        raise ValueError(f"{str(value)[:40]!r} is not a number")
-    return result
+        if value is None or not str(value).strip():
+            raise ValueError("a coordinate is missing") from None
+    raise ValueError(f"{str(value)[:40]!r} is not a number")
 
 
 def flag(value: object) -> bool:
     return str(value).strip().lower() in ("1", "1.0", "true", "yes", "y", "x")
+
+
+@lru_cache(maxsize=256)
+def _flag_named(key: str) -> str | None:
+    return FLAGS.get(key.lower().replace("_", ""))
 
 
 def has_keys(value: Any, *keys: str) -> bool:
@@ -162,19 +164,21 @@ def stated_size(width: object, height: object) -> tuple[float, float] | None:
 
 
 def from_corners(values: Iterable[Any]) -> Corners:
-    x1, y1, x2, y2 = _four(values)
-    return x1, y1, x2, y2
+    numbers = tuple(map(number, values))
+    if len(numbers) != 4:
+        raise ValueError(f"a box has 4 numbers, not {len(numbers)}")
+    return numbers
 
 
 def from_extent(values: Iterable[Any]) -> Corners:
     """The box with this left, top, width and height."""
-    x, y, width, height = _four(values)
+    x, y, width, height = from_corners(values)
     return x, y, x + width, y + height
 
 
 def from_centre(values: Iterable[Any], angle: float = 0) -> Corners:
     """The upright box around a rectangle with this centre, width and height, turned by `angle` radians."""
-    x, y, width, height = _four(values)
+    x, y, width, height = from_corners(values)
     cos, sin = abs(math.cos(angle)), abs(math.sin(angle))
     dx, dy = (width * cos + height * sin) / 2, (width * sin + height * cos) / 2
     return x - dx, y - dy, x + dx, y + dy
@@ -182,13 +186,15 @@ def from_centre(values: Iterable[Any], angle: float = 0) -> Corners:
 
 def turned(box: Corners, degrees: object) -> Corners:
     """The upright box around `box` turned about its centre. CVAT writes it unturned, beside the angle."""
-    (x1, y1, x2, y2), angle = box, math.radians(number(degrees or 0))
-    return from_centre(((x1 + x2) / 2, (y1 + y2) / 2, x2 - x1, y2 - y1), angle) if angle else box
+    if not (degrees and (angle := math.radians(number(degrees)))):
+        return box
+    x1, y1, x2, y2 = box
+    return from_centre(((x1 + x2) / 2, (y1 + y2) / 2, x2 - x1, y2 - y1), angle)
 
 
 def from_ellipse(values: Iterable[Any], angle: float = 0) -> Corners:
     """The upright box around an ellipse with this centre and these radii, turned by `angle` radians."""
-    x, y, rx, ry = _four(values)
+    x, y, rx, ry = from_corners(values)
     cos, sin = math.cos(angle), math.sin(angle)
     return from_centre((x, y, 2 * math.hypot(rx * cos, ry * sin), 2 * math.hypot(rx * sin, ry * cos)))
 
@@ -199,10 +205,3 @@ def from_points(values: Sequence[Any]) -> Corners:
         raise ValueError("its points are not pairs of x and y")
     xs, ys = list(map(number, values[::2])), list(map(number, values[1::2]))
     return min(xs), min(ys), max(xs), max(ys)
-
-
-def _four(values: Iterable[Any]) -> list[float]:
-    numbers = [number(value) for value in values]
-    if len(numbers) != 4:
-        raise ValueError(f"a box has 4 numbers, not {len(numbers)}")
-    return numbers

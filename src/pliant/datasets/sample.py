@@ -77,8 +77,9 @@ class Sample:
     ) -> None:
         if not isinstance(path, str | os.PathLike | Image.Image | np.ndarray):
             raise DatasetError(f"a sample takes a path, a PIL image or an array, not {type(path).__name__}")
-        file = Path(path) if isinstance(path, str | os.PathLike) else None
-        self.__dict__.update(image=file or path, path=file)
+        if isinstance(path, str | os.PathLike) and not isinstance(path, Path):
+            path = Path(path)
+        self.__dict__.update(image=path, path=path if isinstance(path, Path) else None)
         name = self.name
 
         def array(what: str, values: object, kind: type, shape: tuple[int, ...], form: str) -> Array:

@@ -22,6 +22,7 @@ _UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}(-|__)")  # Label Studio's.
 
 Walk = Iterable[tuple[Path, list[str]]]
 Rank = tuple[int, ...]
+EXACT: Rank = (1,)  # The image is where the path says.
 
 
 class Survey:
@@ -44,9 +45,10 @@ class Survey:
                     self.files[name[name.rfind(".") :].lower()].append(folder / name)
         for folder, names in walk_files(images) if images else entries:
             for name in filter(is_image_name, names):
-                self.images.append(folder / name)
-                self._by_stem[stem_key(name)].append(self.images[-1])
-                self._by_stem[folder.name.lower(), stem_key(name)].append(self.images[-1])
+                image, key = folder / name, stem_key(name)
+                self.images.append(image)
+                self._by_stem[key].append(image)
+                self._by_stem[folder.name.lower(), key].append(image)
         self._families = defaultdict(set)
         stems = [file.stem for files in self.files.values() for file in files]
         for split, rest in map(parse_name, {*stems, *(folder.name for folder, _ in entries)}):
@@ -84,19 +86,15 @@ class Survey:
         if folders:
             exact = os.path.normpath((self.image_root or source.parent) / "/".join((*folders, leaf)))
             if os.path.isfile(exact):  # noqa: PTH113 (Path.is_file raises on very long names)
-                return [Path(exact)], (1,)
-        if stem_key(leaf) not in self._by_stem:
-            leaf = (
-                unquote(leaf)
-                if stem_key(unquote(leaf)) in self._by_stem
-                else _UPLOAD_PREFIX.sub("", unquote(leaf))
-            )
-        candidates = self._by_stem.get(stem_key(leaf), [])
+                return [Path(exact)], EXACT
+        if (key := stem_key(leaf)) not in self._by_stem:
+            leaf = unquote(leaf)
+            leaf = leaf if stem_key(leaf) in self._by_stem else _UPLOAD_PREFIX.sub("", leaf)
+            key = stem_key(leaf)
+        candidates = self._by_stem.get(key, [])
         if len(candidates) > 8:  # Every clip has a frame 1.
             places = map(str.lower, (*folders[-1:], subset, source.parent.name))
-            candidates = next(
-                filter(None, (self._by_stem.get((at, stem_key(leaf))) for at in places)), candidates
-            )
+            candidates = next(filter(None, (self._by_stem.get((at, key)) for at in places)), candidates)
         split = standard_name(split) if split else self._standard_split(source)
         if split and split in self._image_splits and not folders:
             # With train/1.jpg missing, test/1.jpg is no substitute.
@@ -146,7 +144,9 @@ def stem_key(name: str) -> str:
 
 def _shared(first: Sequence[str], second: Sequence[str]) -> int:
     """How many leading items are equal."""
-    return next(
-        (at for at, (a, b) in enumerate(zip(first, second, strict=False)) if a != b),
-        min(len(first), len(second)),
-    )
+    count = 0
+    for a, b in zip(first, second, strict=False):
+        if a != b:
+            break
+        count += 1
+    return count

@@ -174,7 +174,7 @@ def _opened(image: object) -> Iterator[Image.Image]:
             yield image
         else:
             # Given a path, Pillow maps an uncompressed TIFF, and scrambles it if it is turned.
-            source = nullcontext(image) if isinstance(image, io.BytesIO) else Path(image).open("rb")  # noqa: SIM115
+            source = nullcontext(image) if isinstance(image, io.BytesIO) else open(image, "rb")  # noqa: SIM115, PTH123
             with source as file, _open_picture(file) as picture:
                 if picture.format == "EPS":  # decoding it would run a program
                     raise UnidentifiedImageError

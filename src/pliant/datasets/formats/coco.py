@@ -40,11 +40,8 @@ def read(file: Path, document: dict[str, Any], reading: Reading) -> Iterator[Rec
     if "annotations" not in document and not reading.named:
         raise OtherFile(file, ONLY_IDS)
     task, _, subset = file.stem.removeprefix("person_").partition("_")
-    if (
-        task in ("keypoints", "stuff")
-        and not reading.named
-        and file.with_stem(f"instances_{subset}").exists()
-    ):
+    is_part = task in ("keypoints", "stuff") and file.with_stem(f"instances_{subset}").exists()
+    if is_part and not reading.named:
         raise OtherFile(file, "repeats a part of the instances")
     categories = {id_key(item["id"]): item for item in document.get("categories") or ()}
     by_image = defaultdict(list)
@@ -62,16 +59,11 @@ def read(file: Path, document: dict[str, Any], reading: Reading) -> Iterator[Rec
     for image in document["images"]:
         name = str(image.get("file_name") or image.get("coco_url") or f"with the id {image['id']}")
         record = Record(file, name, frame="upright" if upright else None, subset=subset, scored=scored)
-        record.size, record.image_id, record.category_ids = (
-            stated_size(image.get("width"), image.get("height")),
-            image["id"],
-            ids,
-        )
+        record.size = stated_size(image.get("width"), image.get("height"))
+        record.image_id, record.category_ids, key = image["id"], ids, id_key(image["id"])
         if "proposed" in image:
-            record.proposed = image["proposed"] == coco_digest(
-                item for _, item in by_image[id_key(image["id"])]
-            )
-        records[id_key(image["id"])][name] = record
+            record.proposed = image["proposed"] == coco_digest(item for _, item in by_image[key])
+        records[key][name] = record
     for key in sorted(by_image.keys() - records.keys()):
         for index, _ in by_image[key]:
             reading.faults.append((file, f"annotation {index} skipped: its image_id is not among the images"))
@@ -109,14 +101,11 @@ def _add(record: Record, item: dict[str, Any], categories: dict[str, Any], readi
         names = names if 3 * len(set(names)) == len(values) else numbered(len(values) // 3)
         reading.point_names.update(dict.fromkeys(names))
         points = visible_points(values, names)
-    flags = [(name, item[name]) for name in ("ignore", "difficult", "iscrowd") if name in item]
-    record.add(
-        box(item),
-        category["name"],
-        [*flags, *_attributes(item).items()],
-        outline=_outline(item),
-        points=points,
-    )
+    flags: list[tuple[str, Any]] = [
+        (name, item[name]) for name in ("ignore", "difficult", "iscrowd") if name in item
+    ]
+    flags += _attributes(item).items()
+    record.add(box(item), category["name"], flags, outline=_outline(item), points=points)
 
 
 def _outline(item: dict[str, Any]) -> list[Any]:
@@ -128,12 +117,9 @@ def _outline(item: dict[str, Any]) -> list[Any]:
     (height, width), counts = map(int, shape["size"]), shape["counts"]
     if not 0 < height * width <= MAX_PIXELS:
         raise ValueError(f"its mask of {width}×{height} pixels is empty, or over the limit")
-    decode = (
-        partial(rle.decode, shape)
-        if isinstance(counts, str)
-        else partial(from_runs, counts, (height, width), "F")
-    )
-    return [Raster(decode, (0, 0, width, height))]
+    if not isinstance(counts, str):
+        return [Raster(partial(from_runs, counts, (height, width), "F"), (0, 0, width, height))]
+    return [Raster(partial(rle.decode, shape), (0, 0, width, height))]
 
 
 def _attributes(item: dict[str, Any]) -> dict[str, Any]:

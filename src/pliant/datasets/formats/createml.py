@@ -23,10 +23,8 @@ def read(file: Path, entries: list[dict[str, Any]], reading: Reading) -> Iterato
         record = Record(file, str(entry.get("image") or entry["imagefilename"]), sidecar=sidecar)
         for index, item in enumerate(_objects(entry), 1):
             with record.entry(f"object {index}"):
-                record.add(
-                    from_centre(map(item["coordinates"].get, ("x", "y", "width", "height"))),
-                    item.get("label"),
-                )
+                box = from_centre(map(item["coordinates"].get, ("x", "y", "width", "height")))
+                record.add(box, item.get("label"))
         yield record
 
 

@@ -20,14 +20,9 @@ def read(file: Path, rows: list[dict[str, Any]], reading: Reading) -> Iterator[R
         objects = row["objects"]
         with record.entry("its objects"):
             if isinstance(objects, dict):  # A list for each field, rather than a dict for each object.
-                columns = {
-                    key: objects[key]
-                    for key in ("bbox", "iscrowd", *_CLASS_KEYS)
-                    if key in objects or key == "bbox"
-                }
-                objects = [
-                    dict(zip(columns, values, strict=True)) for values in zip(*columns.values(), strict=True)
-                ]
+                keys = ["bbox", *objects.keys() & {"iscrowd", *_CLASS_KEYS}]
+                columns = zip(*(objects[key] for key in keys), strict=True)
+                objects = [dict(zip(keys, values, strict=True)) for values in columns]
             for index, item in enumerate(objects, 1):
                 with record.entry(f"object {index}"):
                     label = next((item[key] for key in _CLASS_KEYS if key in item), None)

@@ -8,7 +8,16 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
-from pliant.datasets.records import Reading, Record, from_points, has_keys, number
+from pliant.datasets.records import (
+    Corners,
+    Reading,
+    Record,
+    from_centre,
+    from_ellipse,
+    from_points,
+    has_keys,
+    number,
+)
 from pliant.io.images import is_image_name
 
 FORMAT = "labelstudio"
@@ -32,15 +41,10 @@ def read(file: Path, tasks: list[dict[str, Any]], reading: Reading) -> Iterator[
             regions = [item for value in task.values() if isinstance(value, list) for item in value]
             answers = [[item for item in regions if isinstance(item, dict)]] * bool(task.get("annotation_id"))
         else:  # Predictions and skipped tasks are nobody's labels.
-            done = [
-                item
-                for item in task.get("annotations", task.get("completions", ()))
-                if not item.get("was_cancelled")
-            ]
-            answers = [
-                _regions(item["result"])
-                for item in [item for item in done if item.get("ground_truth")] or done
-            ]
+            given = task.get("annotations", task.get("completions", ()))
+            done = [item for item in given if not item.get("was_cancelled")]
+            truths = [item for item in done if item.get("ground_truth")]
+            answers = [_regions(item["result"]) for item in truths or done]
         records = [_record(file, name, regions) for regions in answers]
         if any(record.marks != records[0].marks for record in records):
             reading.faults.append(
@@ -68,28 +72,21 @@ def _record(file: Path, name: str, regions: list[dict[str, Any]]) -> Record:
                 values = [number(value) / 100 for point in region["points"] for value in point]
                 record.add(from_points(values), label, outline=[values])
             elif "height" in region or "radiusX" in region:
-                record.add(from_points(_turned(region)), label)
+                record.add(_box(region), label)
             elif "x" in region or "rle" in region:
                 raise ValueError("key points and brush strokes are not read")
     return record
 
 
-def _turned(region: dict[str, Any]) -> list[float]:
-    """Points around a rectangle, which turns about its top left corner, or an ellipse, about its centre."""
-    turn = cmath.rect(1, math.radians(number(region.get("rotation") or 0)))
-    aspect = 1 if turn == 1 else number(region["original_width"]) / number(region["original_height"])
+def _box(region: dict[str, Any]) -> Corners:
+    """Around a rectangle, which turns about its top left corner, or an ellipse, about its centre."""
+    angle = math.radians(number(region.get("rotation") or 0))
+    aspect = number(region["original_width"]) / number(region["original_height"]) if angle else 1
+    x, y = number(region["x"]) * aspect, number(region["y"])
     if "radiusX" in region:
-        width, height = number(region["radiusX"]) * aspect, number(region["radiusY"])
-        reach = complex(
-            abs(complex(width * turn.real, height * turn.imag)),
-            abs(complex(width * turn.imag, height * turn.real)),
-        )
-        offsets = [reach, -reach]
+        x1, y1, x2, y2 = from_ellipse((x, y, number(region["radiusX"]) * aspect, region["radiusY"]), angle)
     else:
-        offsets = [
-            turn * complex(x, y)
-            for x in (0, number(region["width"]) * aspect)
-            for y in (0, number(region["height"]))
-        ]
-    x, y = number(region["x"]), number(region["y"])
-    return [value / 100 for offset in offsets for value in (x + offset.real / aspect, y + offset.imag)]
+        width, height = number(region["width"]) * aspect, number(region["height"])
+        half = cmath.rect(0.5, angle) * complex(width, height)
+        x1, y1, x2, y2 = from_centre((x + half.real, y + half.imag, abs(width), abs(height)), angle)
+    return x1 / aspect / 100, y1 / 100, x2 / aspect / 100, y2 / 100

@@ -92,9 +92,9 @@ def read(file: Path, text: str, reading: Reading) -> Iterable[Record]:
             if not blank:
                 reading.faults.append((file, f"line {line} skipped: it names no image"))
             continue
-        record = images.get(name) or images.setdefault(
-            name, Record(file, name, frame="stored" if by_vott else None)
-        )
+        if name not in images:
+            images[name] = Record(file, name, frame="stored" if by_vott else None)
+        record = images[name]
         if split is not None and cells[split]:
             record.splits.add(unicodedata.normalize("NFKC", cells[split]).lower())
         with record.entry(f"line {line}"):
@@ -107,10 +107,9 @@ def read(file: Path, text: str, reading: Reading) -> Iterable[Record]:
                 box = header.to_box([with_decimal_point(value, mark) for value in values])
                 record.add(box, own, [(flag, cells[at]) for at, flag in flags.items()])
 
-    corners = [value for record in images.values() for box, *_ in record.marks for value in box]
-    for record in images.values() if corners and max(corners) <= 1.5 else ():
-        record.frame = "fractions"
     boxes = [mark.box for record in images.values() for mark in record.marks]
+    for record in images.values() if boxes and max(map(max, boxes)) <= 1.5 else ():
+        record.frame = "fractions"
     if not header.written and any(x2 < x1 or y2 < y1 for x1, y1, x2, y2 in boxes):
         raise BadFile(file, "has no header row, and its numbers are not all x1, y1, x2, y2; name the columns")
     return images.values()
@@ -137,11 +136,8 @@ def _parse(file: Path, text: str) -> tuple[_Header, _Rows, str]:
                 del rows[0]
             # Joined files repeat their header.
             kept = [(line, cells) for line, cells in rows if any(cells) and cells != header.names]
-            return (
-                header,
-                [(line, row + [""] * (len(header.names) - len(row))) for line, row in kept],
-                separator,
-            )
+            padded = [(line, cells + [""] * (len(header.names) - len(cells))) for line, cells in kept]
+            return header, padded, separator
     raise OtherFile(
         file,
         "no header row names the image and box columns, such as filename,label,xmin,ymin,xmax,ymax "

@@ -72,10 +72,9 @@ def read(file: Path, document: Any, reading: Reading) -> Iterator[Record]:
 
 
 def _entries(document: Any) -> list[dict[str, Any]]:
-    document = document.get("_via_img_metadata", document) if isinstance(document, dict) else document
-    entries = (
-        document.values() if isinstance(document, dict) else document if isinstance(document, list) else ()
-    )
+    document = document["_via_img_metadata"] if has_keys(document, "_via_img_metadata") else document
+    document = list(document.values()) if isinstance(document, dict) else document
+    entries = document if isinstance(document, list) else []
     return [entry for entry in entries if has_keys(entry, "filename", "regions")]
 
 
@@ -92,11 +91,11 @@ def _from_table(text: str) -> Regions:
             regions = _from_version_3(shape, values, json.loads(stated[1]) if stated else {})
             images.setdefault(json.loads(row["filelist"])[0], []).extend(regions)
         elif row.get("regionshapeattributes") and cells != header:
-            shape, values = (
-                json.loads(row["regionshapeattributes"]),
-                json.loads(row["regionattributes"] or "{}"),
-            )
-            region = {"shape_attributes": shape, "region_attributes": values}
+            shape = json.loads(row["regionshapeattributes"])
+            region = {
+                "shape_attributes": shape,
+                "region_attributes": json.loads(row["regionattributes"] or "{}"),
+            }
             images.setdefault(row["filename"], []).extend([region] if shape else [])
     return images
 
@@ -115,11 +114,8 @@ def _from_version_3(
     }
     named = {}
     for key, value in values.items():
-        about: Any = (
-            attributes.get(key)
-            if isinstance(attributes.get(key), dict)
-            else {"aname": attributes.get(key, key)}
-        )
+        about = attributes.get(key, key)
+        about = about if isinstance(about, dict) else {"aname": about}
         named[about["aname"]] = (about.get("options") or {}).get(value, value)
     return [{"shape_attributes": shape, "region_attributes": named}]
 
@@ -147,9 +143,5 @@ def _add(record: Record, shape: dict[str, Any], attributes: dict[str, Any], key:
         box = from_ellipse((shape["cx"], shape["cy"], *radii), number(shape.get("theta", 0)))
     else:
         raise ValueError(f"a {kind} encloses no area")
-    record.add(
-        box,
-        attributes.get(key or ""),
-        [(plain(name), value) for name, value in attributes.items()],
-        outline=outline,
-    )
+    flags = [(plain(name), value) for name, value in attributes.items()]
+    record.add(box, attributes.get(key or ""), flags, outline=outline)

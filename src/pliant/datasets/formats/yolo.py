@@ -4,6 +4,7 @@ import os
 import re
 from collections import Counter, defaultdict
 from contextlib import suppress
+from itertools import starmap
 from pathlib import Path
 from typing import Any
 
@@ -90,14 +91,13 @@ class ClassNames:
                     names = self.configs.setdefault(file, read_config(file)).get("names")
             elif is_name_file(file):
                 names = read_text(file).splitlines()  # The line is the id, blank or not.
-            pairs = (
-                names.items()
-                if isinstance(names, dict)
-                else enumerate(names if isinstance(names, list) else ())
-            )
-            if own := {
+            if isinstance(names, list):
+                names = dict(enumerate(names))
+            pairs = names.items() if isinstance(names, dict) else ()
+            own = {
                 int(at): str(name).strip() for at, name in pairs if str(at).isdecimal() and str(name).strip()
-            }:
+            }
+            if own:
                 if file not in self._names:
                     self._by_folder[file.parent].append(file)
                 self._names[file] = own
@@ -116,11 +116,14 @@ def read(survey: Survey, yamls: list[Path], reading: Reading, named: Path | None
             (reading.passed_over if isinstance(error, OtherFile) else damaged).append(error)
     owners, lists = _read_splits(configs, survey, reading)
     texts = {_key(file): file for file in survey.files[".txt"] if not is_name_file(file)}
+    with_boxes = set(filter(_begins_with_a_box, texts.values()))
+    reading.damaged += damaged
+    if not (with_boxes or configs):  # Captions or notes.
+        return
     images = list(dict.fromkeys([*owners, *survey.images]))
     labels = {image: text for image in images if (text := _label_file(image, texts, image in owners))}
-    with_boxes = set(filter(_begins_with_a_box, {*labels.values(), *texts.values()}))
-    reading.damaged += damaged
-    if not with_boxes and not (configs and labels):  # Captions or notes.
+    with_boxes.update(filter(_begins_with_a_box, {*labels.values()} - {*texts.values()}))
+    if not (with_boxes or labels):
         return
     if damaged and not configs and not reading.records:  # Without it, classes and splits would be wrong.
         raise damaged[0]
@@ -131,9 +134,8 @@ def read(survey: Survey, yamls: list[Path], reading: Reading, named: Path | None
     shape = names.keypoint_shape() or _inferred_shape(list(rows.values()))
     reading.point_names.update(dict.fromkeys(numbered(shape[0] if shape else 0)))
     for config in names.configs.values():
-        reading.flip_indices = [
-            int(at) for at in config.get("flip_idx", ()) if str(at).isdecimal()
-        ] or reading.flip_indices
+        if flips := [int(at) for at in config.get("flip_idx", ()) if str(at).isdecimal()]:
+            reading.flip_indices = flips
     folders = {file.parent for file, _ in pairs} | {file.parent for file in survey.files[".sha256"]}
     digests = listed_digests(folders)
     for file, image in pairs:
@@ -148,25 +150,26 @@ def read(survey: Survey, yamls: list[Path], reading: Reading, named: Path | None
     for file in () if owners else filter(lambda file: is_split_word(file.stem), texts.values()):
         if file not in with_boxes and not any("ImageSets" in part for part in file.parts):
             lists.update(dict.fromkeys(_listed(file, survey, Reading()), file))
-    labelled = {image or (survey.find(file.stem, file)[0] or [file])[0] for file, image in pairs}
-    missing = [image for image in images if image not in labelled and (image in owners or not owners)]
+    # Where labelling is under way, a missing file may be a model's miss, or a photo that nobody has seen.
+    if not any((folder / PROPOSAL_LIST).exists() for folder in folders):
+        labelled = {image or (survey.find(file.stem, file)[0] or [file])[0] for file, image in pairs}
+        missing = [image for image in images if image not in labelled and (image in owners or not owners)]
+        if backgrounds := _backgrounds(missing, images, lists):
+            reading.records += backgrounds
+            note = f"images without a label file are background, as in YOLO: {len(backgrounds)}"
+            reading.notes.append((survey.root, note))
+
+
+def _backgrounds(missing: list[Path], images: list[Path], lists: dict[Path, Path]) -> list[Record]:
+    """Of the `images` that are `missing` a label file, those that a list names, or that are few."""
     gaps, totals = Counter(image.parent for image in missing), Counter(image.parent for image in images)
-    # Where a model has proposed labels, a missing file may be a miss.
-    unfinished = any((folder / PROPOSAL_LIST).exists() for folder in folders)
-    few = [
-        image
+    return [
+        Record(
+            lists.get(image, image), image.name, image not in lists, format="yolo", image=image, implied=True
+        )
         for image in missing
-        if gaps[image.parent] <= MAX_MISSING * totals[image.parent] and not unfinished
+        if image in lists or gaps[image.parent] <= MAX_MISSING * totals[image.parent]
     ]
-    sources = {image: image for image in few} | {image: lists[image] for image in missing if image in lists}
-    for image, source in sources.items():
-        reading.records.append(
-            Record(source, image.name, source == image, format="yolo", image=image, implied=True)
-        )
-    if sources:
-        reading.notes.append(
-            (survey.root, f"images without a label file are background, as in YOLO: {len(sources)}")
-        )
 
 
 def split_row(line: str) -> list[str]:
@@ -188,9 +191,9 @@ def _read_splits(
         splits, whole = stated.setdefault(file, {}), True
         for split in filter(is_split_word, config):
             entries = config[split] if isinstance(config[split], list) else [config[split]]
-            for entry in (
-                entry for entry in entries if isinstance(entry, str) and entry not in ("", "null", "~")
-            ):
+            for entry in entries:
+                if not isinstance(entry, str) or entry in ("", "null", "~"):
+                    continue
                 if not (place := _locate(entry, file, str(config.get("path", "")))):
                     reading.faults.append((file, f"{entry} does not exist"))
                     whole &= split_in(split) != "train"
@@ -294,16 +297,11 @@ def _inferred_shape(files: list[Any]) -> tuple[int, int] | None:
         for step in (3, 2):
             if not rows or any(length % step for length in lengths):
                 continue
-            if (step == 3 and all({*row[6::3]} <= {0, 1, 2} for row in rows)) or (
-                len(lengths) == 1
-                and max(lengths) > 2
-                and all(
-                    _in_box(row, x, y)
-                    for row in rows
-                    for x, y in zip(row[4::step], row[5::step], strict=True)
-                )
-                and not all(_in_box(row, *row[2:4]) for row in rows)  # A polygon's second corner would be.
-            ):
+            points = ((row, *row[at : at + 2]) for row in rows for at in range(4, len(row), step))
+            has_visibilities = step == 3 and all({*row[6::3]} <= {0, 1, 2} for row in rows)
+            are_inside = len(lengths) == 1 and max(lengths) > 2 and all(starmap(_in_box, points))
+            is_polygon = all(_in_box(row, *row[2:4]) for row in rows)  # Its second corner is near its first.
+            if has_visibilities or (are_inside and not is_polygon):
                 return max(lengths) // step, step
     return None
 
