@@ -95,13 +95,11 @@ def check_output(path: Path, *suffixes: str, kind: str | None = None) -> None:
 
     The command holds the name until it ends, so that a second run on it is refused.
     """
-    from pliant.io.writing import check_target, check_writable, exclusive
+    from pliant.io.writing import check_target, exclusive
 
     if suffixes and path.suffix.lower() not in suffixes:
         raise OptionError(f"{path}: the name must end in {' or '.join(suffixes)}")
-    if kind := kind or _KINDS.get(path.suffix.lower() if suffixes else ""):
-        check_target(path, kind)
-    check_writable(path)
+    check_target(path, kind or _KINDS[path.suffix.lower()])
     if held := _held.get():
         held.enter_context(exclusive(path))
 

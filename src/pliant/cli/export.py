@@ -20,6 +20,6 @@ def export(
     ] = None,
 ) -> None:
     """Write a model as one ONNX file, which runs without pliant."""
-    common.check_output(output, ".onnx", kind="onnx")
+    common.check_output(output, ".onnx")
     pliant.export(pliant.load(model), output, min_confidence=min_confidence)
     common.log.info("Wrote %s", output)

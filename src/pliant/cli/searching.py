@@ -51,7 +51,7 @@ class SearchOptions:
 
     def for_model(self, known: list[str]) -> dict[str, Any]:
         """Keyword arguments of `Detector.detect`, for a model with the `known` classes."""
-        options = vars(self) | {
+        options: dict[str, Any] = vars(self) | {
             "classes": class_list(self.classes, known),
             "min_confidence": thresholds(self.min_confidence, known),
         }

@@ -19,6 +19,7 @@ from pliant.evaluation.judging import Judgement, Verdicts, judge, most_confident
 from pliant.evaluation.results import PROTOCOLS, ClassScore, Curve, Evaluation, mean_of_known
 from pliant.execution.parallel import Jobs, map_work
 from pliant.execution.progress import Progress, tracked
+from pliant.numerics.arrays import Array
 
 log = logging.getLogger("pliant")
 
@@ -150,11 +151,8 @@ def _score_class(label: str, images: list[_Image], protocol: str, threshold: flo
     precision, recall, order = voc.curve(scores, outcomes, objects)
     kept = outcomes[confidences >= threshold]
     if protocol == "coco":
-        aps = np.full(10, math.nan)
-        if objects:
-            aps = coco_precisions(
-                (v.boxes, v.scores, *truth) for v, truth in zip(verdicts, truths, strict=True)
-            )
+        pairs = ((own.boxes, own.scores, *truth) for own, truth in zip(verdicts, truths, strict=True))
+        aps = coco_precisions(pairs) if objects else np.full(10, math.nan)
         measures = {"ap": float(aps.mean()), "ap50": float(aps[0]), "ap75": float(aps[5])}
     else:
         measures = {"ap": voc.average_precision(scores, outcomes, objects, protocol)}
@@ -187,6 +185,6 @@ def _score_shapes(label: str, images: list[_Image], protocol: str) -> dict[str, 
     return measures
 
 
-def _truths(sample: Sample, label: str) -> tuple[Any, Any, Any]:
+def _truths(sample: Sample, label: str) -> tuple[Array, Array, Array]:
     own = sample.labels == label
     return sample.boxes[own], sample.ignore[own], sample.crowd[own]

@@ -6,17 +6,13 @@ from functools import cache
 from pliant.errors import OptionError
 from pliant.features.backbones.backbone import Backbone
 from pliant.features.base import Features
-from pliant.features.colour import ColourHog
-from pliant.features.hog import Hog
 from pliant.features.networks.devices import CPU, check_device
 from pliant.features.networks.weights import NAMED, names_backbone
-from pliant.features.saving import restore_features, save_features
+from pliant.features.saving import HOG_KINDS, restore_features, save_features
 
 __all__ = ["Features", "get_features", "restore_features", "save_features"]
 
 log = logging.getLogger("pliant")
-
-_KINDS: dict[str, type[Hog]] = {"hog": Hog, "colour": ColourHog, "color": ColourHog}
 
 
 def get_features(name: str | Features | None, device: str | None = None) -> Features:
@@ -36,8 +32,8 @@ def get_features(name: str | Features | None, device: str | None = None) -> Feat
 
 
 def _named(name: str, device: str) -> Features:
-    if name.lower() in _KINDS:
-        return _KINDS[name.lower()]()
+    if kind := HOG_KINDS.get(name.lower()):
+        return kind()
     if names_backbone(name):
         return Backbone.named(name, device)
     known = ", ".join([*NAMED, "colour", "hog"])

@@ -11,7 +11,7 @@ from pliant.features.base import Features
 from pliant.features.colour import ColourHog
 from pliant.features.hog import Hog
 
-_BUILT_IN = {"hog": Hog, "colour": ColourHog}
+HOG_KINDS = {"hog": Hog, "colour": ColourHog, "color": ColourHog}
 
 
 def save_features(features: Features) -> dict[str, Any]:
@@ -35,9 +35,9 @@ def restore_features(saved: dict[str, Any]) -> Features:
     if "weights" in saved:
         return Backbone.restore(saved)
     if "class" not in saved:
-        if saved["name"] not in _BUILT_IN:
+        if saved["name"] not in HOG_KINDS:
             raise ValueError(f"it does not say which class its features {saved['name']!r} are of")
-        return _BUILT_IN[saved["name"]]()
+        return HOG_KINDS[saved["name"]]()
     module, name = saved["class"]
     kind = getattr(sys.modules.get(module), "__dict__", {}).get(name)
     if not (isinstance(kind, type) and hasattr(kind, "restore") and hasattr(kind, "sample_many")):

@@ -1,1 +1,1 @@
-"""Frozen pretrained networks as `Features`. Only `networks`, `loading` and `convnets` import PyTorch."""
+"""Frozen pretrained networks as `Features`."""

@@ -35,12 +35,8 @@ class Projection:
     def fit(cls, pairs: Iterable[tuple[Array, Array]], widths: Sequence[int], count: int) -> "Projection":
         """At most `count` axes, from (rows, columns, channels) x, y that join maps of these `widths`."""
         total = sum(widths)
-        mean, (squares, crossed, steps), cells, neighbours = (
-            np.zeros(total),
-            np.zeros((3, total, total)),
-            0,
-            0,
-        )
+        mean, (squares, crossed, steps) = np.zeros(total), np.zeros((3, total, total))
+        cells = neighbours = 0
         for pair in pairs:
             x, y = (side.reshape(-1, total) for side in pair)
             even, odd, step = (x + y) / 2, (x - y) / 2, np.diff(pair[0], axis=1).reshape(-1, total)

@@ -58,10 +58,8 @@ def _graph_and_tensors(weights: Weights) -> tuple[Path, dict[str, Array]]:
     folder = weights.folder()
     if not (graph := shipped_graph(folder)):
         raise OptionError(f"the backbone {weights.source} has no ONNX graph: only the named backbones do")
-    shapes, tensors = (
-        json.loads(graph.with_suffix(".json").read_bytes())["shapes"],
-        load_file(folder / TENSORS),
-    )
+    shapes = json.loads(graph.with_suffix(".json").read_bytes())["shapes"]
+    tensors = load_file(folder / TENSORS)
     tensors["pixel_mean"], tensors["pixel_std"] = weights.normalisation(folder)
     for name, shape in shapes.items():
         if tensors[name].shape != tuple(shape):
