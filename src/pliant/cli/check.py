@@ -96,13 +96,13 @@ def _show_findings(health: "Health") -> None:
         "Images shared between splits",
         [f"{' and '.join(leak.splits)}: {names(*leak.files)}" for leak in health.shared_between_splits],
     )
-    _show_list("Problems", [f"{names(item.file)}: {item.cause}" for item in health.problems], most=None)
+    _show_list("Problems", [f"{names(item.file)}: {item.cause}" for item in health.problems], limit=None)
 
 
-def _show_list(title: str, lines: list[str], most: int | None = MAX_LISTED) -> None:
+def _show_list(title: str, lines: list[str], limit: int | None = MAX_LISTED) -> None:
     show()
     show(f"{title}: {len(lines) or 'none'}")
-    for line in lines[:most]:
+    for line in lines[:limit]:
         show(f"  {line}")
-    if most and len(lines) > most:
-        show(f"  and {len(lines) - most} more; --json lists all")
+    if limit and len(lines) > limit:
+        show(f"  and {len(lines) - limit} more; --json lists all")

@@ -101,7 +101,7 @@ class Record:
         try:
             yield
         except MALFORMED as error:
-            self.drop(f"{where} skipped: {describe(error)}")
+            self.drop(f"{where} skipped: {cause_of(error)}")
 
 
 @dataclass
@@ -126,7 +126,7 @@ def clean_label(label: object) -> str:
     return unicodedata.normalize("NFC", " ".join(str(label).split()))
 
 
-def describe(error: Exception) -> str:
+def cause_of(error: Exception) -> str:
     return f"it has no {error}" if isinstance(error, KeyError) else str(error)
 
 

@@ -21,7 +21,7 @@ from pliant.datasets.formats import (
     voc,
     yolo,
 )
-from pliant.datasets.records import MALFORMED, Reading, describe
+from pliant.datasets.records import MALFORMED, Reading, cause_of
 from pliant.datasets.survey import Survey
 
 # Of copies that agree, the earlier format is read: it keeps more of the flags.
@@ -78,7 +78,7 @@ def _read(file: Path, reading: Reading, format: str | None) -> None:
     try:
         records = list(module.read(file, document, reading))
     except (*MALFORMED, csv.Error) as error:
-        raise BadFile(file, f"malformed {FORMATS[module.FORMAT]}: {describe(error)}") from error
+        raise BadFile(file, f"malformed {FORMATS[module.FORMAT]}: {cause_of(error)}") from error
     for record in records:
         record.format = module.FORMAT
     reading.records += records

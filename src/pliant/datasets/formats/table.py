@@ -47,7 +47,7 @@ _Rows = list[tuple[int, list[str]]]
 
 
 @dataclass
-class _Header:
+class _Columns:
     names: list[str]
     image: int
     box: list[int]
@@ -115,7 +115,7 @@ def read(file: Path, text: str, reading: Reading) -> Iterable[Record]:
     return images.values()
 
 
-def _parse(file: Path, text: str) -> tuple[_Header, _Rows, str]:
+def _parse(file: Path, text: str) -> tuple[_Columns, _Rows, str]:
     """The separator is the one under which some early row is a header; rows above it are a title."""
     for separator in ",;\t| ":
         reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
@@ -145,7 +145,7 @@ def _parse(file: Path, text: str) -> tuple[_Header, _Rows, str]:
     )
 
 
-def _implied_header(rows: _Rows) -> _Header | None:
+def _implied_header(rows: _Rows) -> _Columns | None:
     """That of a table with none. A row above that fills as many cells is a header that is not understood."""
     above = 0
     full = max((len(list(filter(None, cells))) for _, cells in rows), default=0)
@@ -158,7 +158,7 @@ def _implied_header(rows: _Rows) -> _Header | None:
     return None
 
 
-def _as_header(row: list[str]) -> _Header | None:
+def _as_header(row: list[str]) -> _Columns | None:
     if not 5 <= len(row) <= MAX_COLUMNS:
         return None
     names = [plain(name) for name in row]
@@ -175,7 +175,7 @@ def _as_header(row: list[str]) -> _Header | None:
         for spelled in (prefixed, last):
             box = [at for option in options if (at := _find(spelled, option.split())) is not None]
             if len(box) == len(options):
-                return _Header([name.strip() for name in row], image, box, to_box)
+                return _Columns([name.strip() for name in row], image, box, to_box)
     return None
 
 
@@ -184,7 +184,7 @@ def _find(names: list[str], options: Iterable[str]) -> int | None:
 
 
 def _label_column(
-    file: Path, header: _Header, rows: _Rows, taken: set[int | None], reading: Reading
+    file: Path, header: _Columns, rows: _Rows, taken: set[int | None], reading: Reading
 ) -> int | None:
     free = {name: at for at, name in enumerate(header.names) if at not in {header.image, *header.box, *taken}}
     wordy = [
