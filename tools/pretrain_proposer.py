@@ -55,19 +55,32 @@ class FirstWeights(Tape):
         return super().depthwise(cells, name)
 
 
+def shrunk(sample, names):
+    picture = Image.open(sample.path).convert("RGB")
+    zoom = PHOTO_SIDE / max(picture.size)
+    picture = picture.resize([round(side * zoom) for side in picture.size], Image.Resampling.BILINEAR)
+    return picture, losses.Truth(sample.boxes * zoom, np.searchsorted(names, sample.labels), sample.ignore)
+
+
+def mosaic(photos):
+    """Four photos at half their size, for small objects of real kinds."""
+    half = PHOTO_SIDE // 2
+    whole, truths = Image.new("RGB", (PHOTO_SIDE, PHOTO_SIDE), (windows.OUTSIDE,) * 3), []
+    for (picture, truth), corner in zip(photos, [(0, 0), (half, 0), (0, half), (half, half)], strict=True):
+        whole.paste(picture.reduce(2), corner)
+        truths.append(truth._replace(boxes=truth.boxes / 2 + corner * 2))
+    return whole, losses.Truth(*map(np.concatenate, zip(*truths, strict=True)))
+
+
 def scene(data, random):
-    """A photo, perhaps with shapes pasted on it, blurred or grainy."""
+    """A photo or a mosaic, perhaps with shapes pasted on it, blurred or grainy."""
 
     def photo():
-        sample = data[int(random.integers(len(data)))]
-        picture = Image.open(sample.path).convert("RGB")
-        zoom = PHOTO_SIDE / max(picture.size)
-        classes = np.searchsorted(sorted(data.classes), sample.labels)
-        picture = picture.resize([round(side * zoom) for side in picture.size], Image.Resampling.BILINEAR)
-        return picture, losses.Truth(sample.boxes * zoom, classes, sample.ignore)
+        picture, truth = data[int(random.integers(len(data)))]
+        return picture.copy(), truth
 
-    picture, truth = photo()
-    if random.random() < 0.4:
+    picture, truth = mosaic([photo() for _ in range(4)]) if random.random() < 0.25 else photo()
+    if random.random() < 0.35:
         picture, truth = paste_shapes(picture, truth, photo()[0], random)
     if random.random() < 0.15:
         picture = picture.filter(ImageFilter.BoxBlur(random.uniform(0.3, 1.5)))
@@ -107,7 +120,7 @@ def train_proposer(weights, network, data, steps, random):
     optimiser, cells = Optimiser(weights | widened, 0.9), decoding.anchors(TILE, TILE)
     scenes = [scene(data, random) for _ in range(200)]
     for step in range(steps):
-        scenes = scenes[7:] + [scene(data, random) for _ in range(7)]
+        scenes = scenes[5:] + [scene(data, random) for _ in range(5)]
         pixels, truths = tiles(scenes, random)
         tape = Tape(optimiser.weights, recording=True)
         outputs = tape.run(networks.proposer, head_maps(network, pixels))
@@ -129,7 +142,9 @@ def main():
     parser.add_argument("--steps", type=int, required=True)
     parser.add_argument("--go-on", action="store_true")
     options = parser.parse_args()
-    data, network = pliant.load_dataset(options.voc, "trainval"), get_features("mobilenet").network
+    samples, network = pliant.load_dataset(options.voc, "trainval"), get_features("mobilenet").network
+    names = sorted(samples.classes)
+    data = [shrunk(sample, names) for sample in samples]
     random, weights = np.random.default_rng(options.steps), Heads.pretrained(["object"]).proposer
     if not options.go_on:
         first, pixels = FirstWeights(random), tiles([scene(data, random) for _ in range(40)], random)[0]
