@@ -54,7 +54,7 @@ def test_each_class_gets_its_curve_and_the_threshold_of_its_best_f1(rng):
 def test_too_few_scenes_give_no_estimate_and_the_reason(rng, caplog):
     models, _ = calibrate(*held_out(rng, scenes=2, count=24), HOG)
     assert [model.estimate for model in models] == [None, None]
-    assert "distinct scenes, and it is in 2" in caplog.text
+    assert "3 distinct scenes has no accuracy estimate: 'easy' is in 2" in caplog.text
     assert "near-duplicates" in caplog.text
 
 

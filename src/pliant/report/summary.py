@@ -9,7 +9,7 @@ from pliant.detection.detector import Detector
 from pliant.evaluation.results import or_none, percent
 
 ESTIMATE_NOTE = (
-    "AP, precision and recall are in percent, cross-validated on the training images. "
+    "AP, precision and recall are in percent, on training images that were held out. "
     "A class in too few distinct scenes has none."
 )
 _MEASURES = ("ap", "precision", "recall")

@@ -92,30 +92,43 @@ def calibrate(
     for model, found in zip(models, held_out, strict=True):
         own = [(photos[number], ranked[number][ranked[number].labels == model.label]) for number in found]
         judged.append(_judge(model.label, [(photo, some.boxes, some.confidences) for photo, some in own]))
+    scarce = _scarce([model.label for model in models], photos, recipe)
     common, finished = round(_threshold(judged, recipe), 2), []
     for model, outcome in zip(models, judged, strict=True):
         trust = len(outcome.objects) / (len(outcome.objects) + recipe.threshold_prior_objects)
         threshold = round(trust * _threshold([outcome], recipe) + (1 - trust) * common, 2)
-        estimate = _estimate(outcome, threshold) if _has_scenes(model.label, photos, recipe) else None
+        estimate = None if model.label in scarce else _estimate(outcome, threshold)
         finished.append(
             replace(model, calibration=replace(model.calibration, threshold=threshold), estimate=estimate)
+        )
+    if weak := [model.label for model in finished if model.estimate and _is_weak(model.estimate, recipe)]:
+        log.warning(
+            "Hardly any %s was found at the default threshold in held-out photos: label more examples, "
+            "or detect with a lower --min-confidence",
+            " or ".join(map(repr, weak)),
         )
     return tuple(finished), common
 
 
-def _has_scenes(label: str, photos: Sequence[Photo], recipe: Recipe) -> bool:
-    """Whether enough distinct scenes show the class to estimate its accuracy. If not, the user is told."""
-    groups = [photo.group for photo in photos if len(photo.objects(label))]
-    if len(set(groups)) < recipe.min_scenes:
-        log.warning(
-            "Class %r has no accuracy estimate: that needs %d distinct scenes, and it is in %d%s",
-            label,
-            recipe.min_scenes,
-            len(set(groups)),
-            f" (its {len(groups)} images are near-duplicates, such as frames of a video)"
-            * (len(groups) > len(set(groups))),
-        )
-    return len(set(groups)) >= recipe.min_scenes
+def _is_weak(estimate: Estimate, recipe: Recipe) -> bool:
+    """A good detector may miss a handful of objects by chance, unless it also ranks them poorly."""
+    _, best_ap = estimate.interval or (0, estimate.ap)
+    sure = estimate.objects * recipe.useful_recall >= 1 or best_ap < recipe.useful_recall
+    return sure and estimate.recall < recipe.useful_recall
+
+
+def _scarce(labels: Sequence[str], photos: Sequence[Photo], recipe: Recipe) -> list[str]:
+    """The classes that too few distinct scenes show to estimate their accuracy. The user is told."""
+    causes = {}
+    for label in labels:
+        groups = [photo.group for photo in photos if len(photo.objects(label))]
+        if (scenes := len(set(groups))) < recipe.min_scenes:
+            alike = f" (its {len(groups)} images are near-duplicates, such as frames of a video)"
+            causes[label] = f"{label!r} is in {scenes}{alike * (len(groups) > scenes)}"
+    if causes:
+        message = "A class in fewer than %d distinct scenes has no accuracy estimate: %s"
+        log.warning(message, recipe.min_scenes, ", ".join(causes.values()))
+    return list(causes)
 
 
 def _judge(label: str, found: Sequence[tuple[Photo, Array, Array]]) -> Judged:

@@ -48,7 +48,7 @@ def review_plan(plan: ClassModel, photos: Sequence[Photo], recipe: Recipe) -> No
             f"no box of class {plan.label!r} is between {smallest:.0f} and {largest:.0f} pixels in size: "
             f"they run from {sizes.min():.0f} to {sizes.max():.0f}"
         )
-    if outside:
+    if outside and not recipe.second_stage:  # the heads find other sizes too
         message = "Class %r: %d of %d boxes lie outside the sizes searched, %.0f to %.0f px"
         log.info(message, plan.label, outside, len(sizes), smallest, largest)
     filled = [
