@@ -2,6 +2,7 @@
 
 import pickle
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -9,13 +10,16 @@ from PIL import Image, ImageDraw
 
 import pliant
 from pliant.demo import write_scenes
+from pliant.detection.second_stage import Verdicts
 from pliant.errors import OptionError, StorageError
 from pliant.features import get_features
 from pliant.features.resampling import Octaves
 from pliant.numerics import boxes
+from pliant.refinement.heads import Heads
 from pliant.refinement.losses import Truth
 from pliant.training.augmentation import Scene
 from pliant.training.recipe import HOG
+from pliant.training.second_stage import best_box_share
 from pliant.training.symmetry import find_symmetry
 
 
@@ -47,6 +51,28 @@ def test_it_is_saved_and_pickled_whole(untaught, samples, tmp_path):
         assert_same(
             copy.detect(samples[0].path, min_confidence=0), untaught.detect(samples[0].path, min_confidence=0)
         )
+
+
+def test_heads_saved_without_a_box_share_keep_the_quarter_they_had(untaught):
+    state = replace(untaught.second_stage.heads[0], box_share=0.8).state()
+    assert Heads.restore(state).box_share == 0.8
+    del state["box_share"]
+    assert Heads.restore(state).box_share == 0.25
+
+
+@pytest.mark.parametrize(("proposer_error", "refiner_error"), [(1, 6), (6, 1), (4, 4)])
+def test_the_box_share_is_near_the_inverse_variance_weight(rng, proposer_error, refiner_error):
+    objects = np.array([0, 0, 80, 80]) + 200 * np.arange(300)[:, None]
+    proposed, refined = (
+        objects + rng.normal(0, error, (300, 4)) for error in (proposer_error, refiner_error)
+    )
+    verdicts, photo = (
+        Verdicts(proposed, refined, np.ones((300, 1))),
+        SimpleNamespace(objects=lambda _: objects),
+    )
+    expected = refiner_error**2 / (proposer_error**2 + refiner_error**2)
+    assert best_box_share([verdicts], [photo], ["a"], 0.35, HOG) == pytest.approx(expected, abs=0.1)
+    assert best_box_share([], [], ["a"], 0.35, HOG) == pytest.approx(0.35)
 
 
 def test_weights_of_another_shape_are_refused(untaught, tmp_path):

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from itertools import pairwise, product
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -35,7 +35,7 @@ MAX_WORKING_PIXELS = 400_000_000
 FINEST_CELL = 10.0
 """In working pixels. Templates' cells are interpolated from those of stride 16, so finer ones tell little."""
 TEMPLATE_SCORES = -1.2, 0.5
-TEMPLATE_WEIGHT, PROPOSER_SHARE, PROPOSED_BOX_SHARE = 0.4, 0.6, 0.25
+TEMPLATE_WEIGHT, PROPOSER_SHARE = 0.4, 0.6
 MIN_TEMPLATE_PROPOSAL = -0.5
 SAME_DETECTION, DECAY_WIDTH, MIN_PROBABILITY = 0.7, 0.25, 0.003
 SECOND_LOOKS = (0.0, 8), (0.1, 50), (0.2, math.inf)
@@ -44,6 +44,26 @@ UNSEEN_VERDICT = 0.25  # of the proposer's probability
 _TILE, _TILE_MARGIN = 1280, 192
 _CROPS_AT_ONCE = 30
 _TURN_STEP = 2  # of the templates' angles; the heads tolerate more
+
+
+class Verdicts(NamedTuple):
+    """Each candidate's box before and after the refiner, and its (N, classes) probabilities."""
+
+    proposed: Array
+    refined: Array
+    probabilities: Array
+
+    def blend(self, box_share: float) -> Array:
+        return box_share * self.proposed + (1 - box_share) * self.refined
+
+    def records(self, box_share: float, fired: Sequence[Array], image_size: tuple[int, int]) -> list[Array]:
+        """For each class, with the records of its templates."""
+        found = boxes.clip(self.blend(box_share), *image_size)
+        likely = (self.probabilities.T > MIN_PROBABILITY) & (boxes.areas(found) > 0)
+        return [
+            _records(found[chosen], column[chosen], own)
+            for chosen, column, own in zip(likely, self.probabilities.T, fired, strict=True)
+        ]
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,34 +102,6 @@ class SecondStage:
                     )
                     found.append([_turned_back(records, turned) for records in upright])
         return [one_an_object(within(np.concatenate(own), sizes)) for own in zip(*found, strict=True)]
-
-    def judge(
-        self,
-        view: View,
-        models: Sequence[ClassModel],
-        templates: Sequence[Array],
-        proposals: Sequence[Proposals],
-        jobs: int | None,
-    ) -> list[Array]:
-        """Each model's records, from its `templates`' records and the `proposals` of each of the heads."""
-        network, image = backbone_of(view.features).network, view.octaves
-        by_label = {model.label: records for model, records in zip(models, templates, strict=True)}
-        found = {}
-        for heads, proposed in zip(self.heads, proposals, strict=True):
-            own = [by_label.get(label, np.empty(0, CANDIDATE)) for label in heads.labels]
-            candidates, scores = _with_templates(proposed, np.concatenate(own), view.image_size)
-            seen = _worth_a_look(scores.max(axis=1))
-            refined, verdicts = candidates / view.reduction, UNSEEN_VERDICT * scores
-            batches = np.array_split(refined[seen], math.ceil(seen.sum() / _CROPS_AT_ONCE))
-            looks = zip(*map_work(partial(heads.refine, network, image), batches, jobs), strict=True)
-            refined[seen], verdicts[seen] = map(np.concatenate, looks)
-            final = PROPOSED_BOX_SHARE * candidates + (1 - PROPOSED_BOX_SHARE) * refined * view.reduction
-            final = boxes.clip(final, *view.image_size)
-            probabilities = scores**PROPOSER_SHARE * verdicts ** (1 - PROPOSER_SHARE)
-            for label, records, column in zip(heads.labels, own, probabilities.T, strict=True):
-                likely = (column > MIN_PROBABILITY) & (boxes.areas(final) > 0)
-                found[label] = _records(final[likely], column[likely], records)
-        return [found[model.label] for model in models]
 
     def propose(self, working: View, jobs: int | None = 1) -> tuple[View, list[Proposals]]:
         """The proposals of each of the heads, and the view with the maps that templates can share."""
@@ -173,8 +165,27 @@ class SecondStage:
             working, proposed = self.propose(working_view(view, zoom), jobs)
             cells.append(proposed)
             templates.append(find_objects(working, models, angles, settings, jobs))
-        fired = [np.concatenate(own) for own in zip(*templates, strict=True)]
-        return self.judge(view, models, fired, _joined(cells), jobs)
+        fired = {model.label: np.concatenate(own) for model, *own in zip(models, *templates, strict=True)}
+        found: dict[str, Array] = {}
+        for heads, proposals in zip(self.heads, _joined(cells), strict=True):
+            own = [fired.get(label, np.empty(0, CANDIDATE)) for label in heads.labels]
+            records = judge(view, heads, proposals, own, jobs).records(heads.box_share, own, view.image_size)
+            found.update(zip(heads.labels, records, strict=True))
+        return [found[model.label] for model in models]
+
+
+def judge(
+    view: View, heads: Heads, proposed: Proposals, fired: Sequence[Array], jobs: int | None
+) -> Verdicts:
+    """Show the refiner the likely ones of the proposer's boxes, and of those that templates `fired` on."""
+    candidates, scores = _with_templates(proposed, np.concatenate(fired), view.image_size)
+    seen = _worth_a_look(scores.max(axis=1))
+    refined, verdicts = candidates / view.reduction, UNSEEN_VERDICT * scores
+    batches = np.array_split(refined[seen], math.ceil(seen.sum() / _CROPS_AT_ONCE))
+    look = partial(heads.refine, backbone_of(view.features).network, view.octaves)
+    refined[seen], verdicts[seen] = map(np.concatenate, zip(*map_work(look, batches, jobs), strict=True))
+    probabilities = scores**PROPOSER_SHARE * verdicts ** (1 - PROPOSER_SHARE)
+    return Verdicts(candidates, refined * view.reduction, probabilities)
 
 
 def working_view(view: View, zoom: float) -> View:

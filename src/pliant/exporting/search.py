@@ -102,7 +102,7 @@ class GraphSearch:
         unseen = geometry.table(candidates[:, :4], second_stage.UNSEEN_VERDICT * candidates[:, 4:])
         looks = self.graph.op("ScatterND", unseen, seen[:, None], self._refine(heads, candidates[seen, :4]))
         refined, verdicts = looks[:, :4], looks[:, 4:]
-        box_share, share = second_stage.PROPOSED_BOX_SHARE, second_stage.PROPOSER_SHARE
+        box_share, share = heads.box_share, second_stage.PROPOSER_SHARE
         final = geometry.clip(box_share * candidates[:, :4] + (1 - box_share) * refined, self.image.size)
         probabilities = candidates[:, 4:] ** share * verdicts ** (1 - share)
         visible, found = geometry.areas(final) > 0, {}

@@ -40,11 +40,15 @@ class Proposals(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Heads:
-    """The weights of the networks in `networks`, whose classes are these `labels`."""
+    """The weights of the networks in `networks`, whose classes are these `labels`.
+
+    A box is the proposer's by `box_share`, and the refiner's by the rest.
+    """
 
     labels: tuple[str, ...]
     proposer: Weights
     refiner: Weights
+    box_share: float = 0.25
 
     @classmethod
     def pretrained(cls, labels: Sequence[str]) -> "Heads":
@@ -61,9 +65,8 @@ class Heads:
             return own | {"classes": np.ascontiguousarray(matrix), "classes.bias": bias.astype(np.float32)}
 
         start = _start()
-        return Heads(
-            tuple(labels), relabelled(self.proposer, start.proposer), relabelled(self.refiner, start.refiner)
-        )
+        proposer, refiner = relabelled(self.proposer, start.proposer), relabelled(self.refiner, start.refiner)
+        return Heads(tuple(labels), proposer, refiner, self.box_share)
 
     def propose(self, maps: Sequence[Array]) -> Proposals:
         """The likely cells of one image, from all of the network's maps. Boxes are in its pixels."""
@@ -87,7 +90,7 @@ class Heads:
         return Proposals(windows.from_window(decoding.refined_boxes(shifts), seen), decoding.sigmoid(logits))
 
     def state(self) -> dict[str, Any]:
-        return {"labels": list(self.labels), "proposer": self.proposer, "refiner": self.refiner}
+        return vars(self) | {"labels": list(self.labels)}
 
     @classmethod
     def restore(cls, state: dict[str, Any]) -> "Heads":
@@ -98,7 +101,9 @@ class Heads:
             for name, value in getattr(expected, head).items():
                 if name not in found[head] or found[head][name].shape != value.shape:
                     raise ValueError(f"the {head} must have an array `{name}` of the shape {value.shape}")
-        return cls(expected.labels, **found)
+        if not 0 <= (box_share := float(state.get("box_share", cls.box_share))) <= 1:
+            raise ValueError("the heads' `box_share` must lie between 0 and 1")
+        return cls(expected.labels, found["proposer"], found["refiner"], box_share)
 
 
 def merge(proposals: Proposals) -> Proposals:
@@ -146,6 +151,5 @@ def _start() -> Heads:
     for name, (inputs, outputs, gain, bias) in _FIRST_REFINER.items():
         refiner[name] = random.normal(0, gain / inputs**0.5, (inputs, outputs))
         refiner[f"{name}.bias"] = np.full(outputs, bias)
-    return Heads(
-        (), *({name: value.astype(np.float32) for name, value in own.items()} for own in (proposer, refiner))
-    )
+    weights = [{name: value.astype(np.float32) for name, value in own.items()} for own in (proposer, refiner)]
+    return Heads((), weights[0], weights[1])

@@ -5,7 +5,8 @@ cross-entropy, times |error|^focus, which keeps the many easy cells from drownin
 distance from the truth as a share of the two boxes' joint extent, which near the truth is 1 − IoU.
 
 The proposer's cells are assigned as in task-aligned learning (Feng et al., 2021): each object takes the cells
-inside it that already have the best score^½ · IoU⁶.
+inside it that already have the best score^½ · IoU². Twice the usual number of cells, and a third of the usual
+power, teach more in so few steps.
 """
 
 from collections.abc import Sequence
@@ -18,7 +19,7 @@ from pliant.numerics.arrays import Array
 from pliant.refinement import decoding
 from pliant.refinement.networks import STRIDES
 
-_CELLS_AN_OBJECT = 10
+_CELLS_AN_OBJECT = 20
 _MIN_REGRESSED_IOU = 0.3
 _FIT_RAMP = 0.25, 0.85
 CROP_TARGET = np.dtype([("class", "i8"), ("iou", "f4"), ("box", "f4", 4)])
@@ -93,7 +94,7 @@ def _assign(
         & (np.abs(cells[:, 1] - middles[:, 1:]) < reach[:, 1:])
     )
     overlaps = _paired_iou(found[chosen], objects[owners]) + 1e-3
-    merits = np.sqrt(scores[chosen, classes[owners]] + 1e-9) * overlaps**6
+    merits = np.sqrt(scores[chosen, classes[owners]] + 1e-9) * overlaps**2
     order = np.lexsort((-merits, owners))
     order = order[np.arange(len(order)) - np.searchsorted(owners, owners[order]) < _CELLS_AN_OBJECT]
     # A cell that several objects want goes to the one that it fits best.

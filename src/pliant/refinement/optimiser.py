@@ -12,7 +12,7 @@ from pliant.refinement.tape import Weights
 
 # Shares of the rate for what Adam learns, by the end of its name. A box's outputs are the most sensitive. To
 # orthogonalise the refiner's wide first layer would take longer than the step itself.
-ADAM_RATES = {"sides": 0.1, "shifts": 0.5, "classes": 0.5, "bias": 0.3, "mix": 0.3, "read": 0.3}
+ADAM_RATES = {"sides": 0.1, "shifts": 0.5, "classes": 0.5, "bias": 0.3, "mix": 0.3, "read": 0.15}
 _SQUARE_MEMORY = 0.98
 _MAX_SURGE, _SURGE_STEPS = 1.5, 20
 _NEWTON_SCHULZ = 3.4445, -4.7750, 2.0315

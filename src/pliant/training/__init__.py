@@ -155,23 +155,9 @@ def train(
     if isinstance(run.images, WorkingPhotos):
         rounds = usual_rounds(run.images, recipe)
         stage, trained = train_second_stage(
-            run.images,
-            trained,
-            run.folds,
-            options,
-            earlier.second_stage if earlier else None,
-            run.threads,
-            progress,
+            run.images, trained, run.folds, options, earlier, run.threads, progress
         )
     models, threshold = calibrate(trained, run.photos, recipe)
-    if weak := [
-        model.label for model in models if model.estimate and model.estimate.recall < recipe.useful_recall
-    ]:
-        log.warning(
-            "Hardly any %s was found at the default threshold in cross-validation: label more examples, "
-            "or detect with a lower --min-confidence",
-            " or ".join(map(repr, weak)),
-        )
     digests = frozenset(photo.digest for photo in run.photos)
     detector = Detector(
         run.features, options.method.name, models, threshold, float(rotate), digests, second_stage=stage

@@ -113,9 +113,12 @@ class RefinerLearner:
         recipe, kept = self._recipe, min(self._seen, len(self._codes))
         steps = math.ceil(epochs * kept / recipe.crops_a_step)
         order = np.resize(random.permutation(kept), (steps, recipe.crops_a_step))
+        # Drawing a mask costs as much as the step, so each step takes a run of these.
+        shown = random.random((2 * recipe.crops_a_step, self._codes.shape[1]), np.float32) > recipe.dropout
+        masks = shown * np.float32(1 / (_CODES_A_DEVIATION * (1 - recipe.dropout)))
         for chosen, pace in zip(order, np.linspace(1, last_pace, steps), strict=True):
             tape = Tape(self.optimiser.weights, recording=True)
-            summaries = np.multiply(self._codes[chosen], 1 / _CODES_A_DEVIATION, dtype=np.float32)
+            summaries = self._codes[chosen] * masks[random.integers(len(chosen)) :][: len(chosen)]
             logits, shifts = (
                 output[:, 0, 0] for output in tape.run(networks.refiner, [summaries[:, None, None]])
             )

@@ -163,21 +163,22 @@ class Recipe:
     # Its schedule.
     rounds: float = 24  # for the usual set, in about a fifth of the time that a nano YOLO is fine-tuned for
     usual_photos: int = 50
-    rounds_power: tuple[float, float] = (0.3, 0.75)  # of the number of photos, for fewer and for more
+    rounds_power: tuple[float, float] = (0.2, 0.75)  # of the number of photos, for fewer and for more
     usual_pixels: float = 400_000
-    area_power: float = 0.7  # larger images hold more to learn
+    area_power: float = 0.6  # larger images hold more to learn
     area_range: tuple[float, float] = (0.15, 1.3)
     photos_a_round: int = 64  # they are held in memory together
-    proposer_steps: int = 28  # in a round; the two heads then take about equally long
+    proposer_steps: int = 42  # in a round; the two heads then take about equally long
     pixels_a_step: int = 160_000  # small batches: steps count for more than their noise
     proposer_rate: float = 0.0018  # twice as much undoes the pretraining
     proposer_momentum: float = 0.8
     crops_a_round: int = 900
     kept_crops: int = 40_000  # 220 MB
     crops_a_step: int = 192
-    epochs_a_round: float = 0.4  # old crops are seen again for a twentieth of the cost of new ones
-    closing_epochs: tuple[float, float] = (1.5, 3)  # before the estimate, and at the end
-    refiner_rate: float = 0.002
+    epochs_a_round: float = 0.25  # old crops are seen again for a twentieth of the cost of new ones
+    closing_epochs: tuple[float, float] = (1, 2)  # before the estimate, and at the end
+    dropout: float = 0.4  # of the summary, or the refiner learns its few objects by heart
+    refiner_rate: float = 0.004
     refiner_momentum: float = 0.9
     refiner_decay: float = 0.1
     deviation_floor: float = 0.2  # of the mean one, so that a nearly constant value is not blown up
@@ -194,6 +195,9 @@ class Recipe:
     min_held_out: int = 4  # of photos that `start` never saw; fewer would give an estimate by chance
     proposer_loss: tuple[float, float] = (1, 1)  # the focus on large errors, and the weight of the box
     refiner_box_weight: float = 2
+    box_share: float = 0.35  # the proposer's, until held-out photos show better
+    box_share_pull: float = 0.4  # towards it, in IoU: about what four objects weigh
+    box_share_overlap: float = 0.4  # a candidate that overlaps an object less is on something else
 
     # What it sees.
     tile_sides: tuple[int, int] = (224, 352)

@@ -24,7 +24,7 @@ from pliant.training.checkpoint import Checkpoint, Trained, stage_key
 from pliant.training.learner import cache_windows
 from pliant.training.options import Options
 from pliant.training.passes import Passes
-from pliant.training.photos import Photos, survey
+from pliant.training.photos import Photo, Photos, survey
 from pliant.training.planning import plan_class, review_plan
 from pliant.training.schedule import Schedule
 from pliant.training.second_stage import first_fold
@@ -61,8 +61,8 @@ class TrainingRun:
             self.labels.remove(label)
         if options.recipe.second_stage:
             stage = SecondStage(choose_scale(photos, self.labels, options), (), options.size_range)
-            if start and start.second_stage and not set(start.classes) <= set(self.labels):
-                stage = replace(stage, scale=start.second_stage.scale)  # the classes that stay need it
+            if start and start.second_stage and not self._covers(start, photos):
+                stage = replace(stage, scale=start.second_stage.scale)  # what it alone knows needs it
             working = WorkingPhotos(photos, features, stage)
             working.fit_features(self.labels, options.recipe, self.threads)
             self.images: Photos = working
@@ -77,6 +77,10 @@ class TrainingRun:
         if options.recipe.second_stage:
             seen = start.training_digests if start and set(start.classes) & set(self.labels) else frozenset()
             self.folds = first_fold(self.folds, photos, options.recipe, seen)
+
+    def _covers(self, start: Detector, photos: Sequence[Photo]) -> bool:
+        digests = {photo.digest for photo in photos}
+        return set(start.classes) <= set(self.labels) and start.training_digests <= digests
 
     def roots(self, saved: Checkpoint) -> list[ClassModel]:
         key = stage_key(self.photos, self.features.state(), self.options.of_roots)
