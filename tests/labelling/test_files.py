@@ -285,3 +285,74 @@ def test_a_full_disk_leaves_the_old_labels(tmp_path, put, desk, monkeypatch, for
         patch.setattr("os.fsync", full)
         desk.write("a.jpg", [])
     assert desk.read("a.jpg") == labels and loaded(tmp_path) == before
+
+
+CAT = "0 0.5 0.5 0.2 0.2\n"
+LISTED = {
+    "yolo": (
+        {
+            "labels/a.txt": CAT,
+            "labels/t.txt": CAT,
+            "data.yaml": "train: mine.txt\ntest: test.txt\nnames: [cat]",
+        },
+        {"mine.txt": "/content/set/images/a.jpg", "test.txt": "./images/t.jpg\n./images/u.jpg\n"},
+        {"mine.txt": "/content/set/images/a.jpg\n/content/set/images/b.png\n"},
+    ),
+    "voc": (
+        {"Annotations/a.xml": VOC, "Annotations/t.xml": VOC.replace("a.jpg", "t.jpg")},
+        {f"ImageSets/Main/{name}.txt": "a\r\n" for name in ("train", "trainval")}
+        | {"ImageSets/Main/test.txt": "t\r\nu\r\n", "ImageSets/Main/cat_train.txt": "a  1\r\n"},
+        {f"ImageSets/Main/{name}.txt": "a\r\nb\r\n" for name in ("train", "trainval")},
+    ),
+}
+
+
+@pytest.mark.parametrize("format", LISTED)
+def test_a_reviewed_photo_joins_the_training_lists_unless_it_is_in_another(tmp_path, put, desk, format):
+    def texts():
+        return {name: (tmp_path / name).read_bytes().decode() for name in lists}
+
+    labels, lists, extended = LISTED[format]
+    put(dict.fromkeys(["images/a.jpg", "images/b.png", "images/t.jpg", "images/u.jpg"]) | labels | lists)
+    desk, box = desk(), Box((0, 0, 20, 20), "cat")
+    desk.write("images/b.png", [box], "proposed")
+    assert texts() == lists and desk.read("images/u.jpg").state == "unlabelled"
+    for name in ("images/b.png", "images/b.png", "images/u.jpg"):
+        desk.write(name, [box])
+    assert texts() == lists | extended
+    for samples in (pliant.load_dataset(tmp_path).for_training(), desk.folder.samples()):
+        assert sorted(sample.path.name for sample in samples) == ["a.jpg", "b.png"]
+    desk.write("images/b.png", [], "unlabelled")
+    assert [text.split() for text in texts().values()] == [text.split() for text in lists.values()]
+
+
+def test_a_photo_in_a_new_folder_joins_the_list(tmp_path, put, desk):
+    put(
+        {"images/a.jpg": None, "images/day 2/a.jpg": None, "labels/a.txt": CAT, "train.txt": "images/a.jpg\n"}
+    )
+    put({"data.yaml": "train: train.txt\nnames: [cat]"})
+    desk().write("images/day 2/a.jpg", [Box((0, 0, 20, 20), "cat")])
+    assert len(pliant.load_dataset(tmp_path).for_training()) == 2
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("[cat, 'dog'] # pets", '["lion", \'dog\', "ant"] # pets'),
+        ("{0: cat, 1: dog}", '{0: "lion", 1: dog, 2: "ant"}'),
+        ("\r\n- cat # c\r\n- dog # d\r\n", '\r\n- "lion" # c\r\n- dog # d\r\n- "ant"\r\n'),
+        ("\n    0: cat # c\n    1: dog", '\n    0: "lion" # c\n    1: dog\n    2: "ant"'),
+    ],
+)
+def test_a_yaml_keeps_the_spelling_and_comments_of_its_names(tmp_path, put, desk, before, after):
+    put({"a.jpg": None, "b.jpg": None, "a.txt": CAT, "data.yaml": f"names: {before}"})
+    desk = desk()
+    desk.folder.rename_class("cat", "lion")
+    desk.write("b.jpg", [Box((0, 0, 20, 20), "ant")])
+    assert (tmp_path / "data.yaml").read_bytes().decode() == f"names: {after}"
+
+
+def test_coco_categories_without_boxes_are_offered(put, desk):
+    more = [{"id": 0, "name": "pets"}, {"id": 8, "name": "ant", "supercategory": "pets"}]
+    put({"a.jpg": None, "labels.json": json.dumps(COCO | {"categories": COCO["categories"] + more})})
+    assert desk().folder.classes == ["dog", "cat", "ant"]

@@ -7,14 +7,12 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from functools import cache
 from pathlib import Path
 
 from pliant.datasets.files import read_json
 from pliant.datasets.inventory import Inventory
 from pliant.datasets.records import clean_label
 from pliant.datasets.sample import Sample
-from pliant.datasets.splits import is_split_word, standard_name
 from pliant.errors import DatasetError, ImageError, OptionError, PliantError
 from pliant.io.images import is_image_name, walk_files
 from pliant.io.video import is_video
@@ -78,7 +76,12 @@ class PhotoFolder:
                 raise DatasetError("the labels of this folder must be converted before they can be edited")
             for label in {box.label for box in boxes}.difference(self.classes):
                 check_class_name(label)
-            return self._note(photo, stored.write(boxes, state, version, writer), changed=True)
+            labels = stored.write(boxes, state, version, writer)
+            if labels.state == "unlabelled":
+                self._editors.lists.withdraw(photo.path)
+            elif labels.state == "reviewed" and not photo.held_out:
+                self._editors.lists.add(photo.path)
+            return self._note(photo, labels, changed=True)
 
     def samples(self, limit: int | None = None) -> list[Sample]:
         """The reviewed photos that may train, or the last `limit` of them, the latest edit last."""
@@ -118,11 +121,8 @@ class PhotoFolder:
             affected = [photo for photo in self.photos.values() if old in photo.counts]
             try:
                 for photo in affected:
-                    (
-                        self._opened[photo.id].editor
-                        if photo.id in self._opened
-                        else self._editors.of(photo.path)
-                    ).rename(old, new)
+                    opened = self._opened.get(photo.id)
+                    (opened.editor if opened else self._editors.of(photo.path)).rename(old, new)
                     photo.counts[new] += photo.counts.pop(old)
             finally:
                 for photo in affected:
@@ -148,9 +148,7 @@ class PhotoFolder:
                 try:
                     photo.check_inside()
                     editor = self._editors.of(photo.path)
-                    known = (
-                        self._inventory.sample(photo.path) if photo.path in self._inventory.labels else None
-                    )
+                    known = self._inventory.sample(photo.path) if photo.path in self._editors.labels else None
                     self._opened[photo.id] = PhotoLabels(photo, editor, editor.frame(known))
                 except ImageError as error:
                     self.note_fault(photo, error)
@@ -172,7 +170,8 @@ class PhotoFolder:
 
     def _walk(self) -> list[Path]:
         files = [(parent, name) for parent, names in walk_files(self.root) for name in names]
-        videos = (parent / name for parent, name in files if not is_image_name(name) and is_video(name))
+        self._others = [parent / name for parent, name in files if not is_image_name(name)]
+        videos = (file for file in self._others if is_video(file.name))
         self.videos = [video for video in videos if video.resolve().is_relative_to(self.root)]
         return [parent / name for parent, name in files if is_image_name(name)]
 
@@ -183,24 +182,20 @@ class PhotoFolder:
         return {photo.id: self.photos.get(photo.id, photo) for photo in photos}
 
     def _read(self, inventory: Inventory) -> None:
-        photos, apart = self._listed(inventory.images), _held_out(self.root, inventory)
-        self._inventory, self._editors = inventory, Editors(self.root, inventory, apart)
+        photos, editors = self._listed(inventory.images), Editors(self.root, inventory, self._others)
+        self._inventory, self._editors = inventory, editors
         self._opened, self._samples = {}, {}
         self.foreign, self.problems = foreign_files(inventory), list(map(str, inventory.problems))
         for photo in photos.values():
-            label = inventory.labels.get(photo.path)
+            label = editors.labels.get(photo.path)
             photo.state = "unlabelled" if label is None else "proposed" if label.proposed else "reviewed"
-            photo.counts, photo.held_out = Counter(label.labels if label else ()), photo.path in apart
-            photo.fault = ""
+            photo.counts = Counter(label.labels if label else ())
+            photo.held_out, photo.fault = photo.path in editors.held_out, ""
         self.photos, self.failure = photos, ""
         own = self.root / OWN_FOLDER
         listed = read_json(own / "classes.json") if (own / "classes.json").exists() else None
         used = sorted({label for photo in photos.values() for label in photo.counts})
-        self.classes = list(
-            dict.fromkeys(
-                [*(listed or map(clean_label, self._editors.listed_classes())), *used, *self._offered]
-            )
-        )
+        self.classes = list(dict.fromkeys([*(listed or editors.listed_classes()), *used, *self._offered]))
 
     def _set_classes(self, names: list[str]) -> None:
         """Label files know neither the classes without boxes, nor the order that the number keys go by."""
@@ -209,27 +204,6 @@ class PhotoFolder:
             draft.write_text(json.dumps(names), "utf-8")
         self.classes, self._offered = names, []
         self.revision += 1
-
-
-def _held_out(root: Path, inventory: Inventory) -> set[Path]:
-    """The photos of test and validation splits, which no model may see, as far as that leaves some."""
-
-    @cache
-    def by_folder(folder: Path) -> list[str]:
-        return list(filter(is_split_word, folder.parts[len(root.parts) :]))
-
-    splits = {
-        photo: set(
-            map(
-                standard_name,
-                label.splits if (label := inventory.labels.get(photo)) else by_folder(photo.parent),
-            )
-        )
-        for photo in inventory.images
-    }
-    tests = {photo for photo, names in splits.items() if "test" in names}
-    others = {photo for photo, names in splits.items() if "val" in names and "train" not in names}
-    return next((apart for apart in (tests | others, tests) if len(apart) < len(splits)), set())
 
 
 def check_class_name(name: str) -> str:

@@ -2,17 +2,19 @@
 
 from collections import Counter
 from contextlib import suppress
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 
 from pliant.datasets.files import BadFile
 from pliant.datasets.formats.yolo import ClassNames
 from pliant.datasets.inventory import Inventory
+from pliant.datasets.records import clean_label
+from pliant.datasets.splits import is_split_word, standard_name
 from pliant.errors import ImageError
-from pliant.io.images import walk_files
 from pliant.labelling.files.base import Editor
 from pliant.labelling.files.coco import CocoEditor, CocoFile
 from pliant.labelling.files.foreign import ForeignLabels
+from pliant.labelling.files.lists import SplitLists
 from pliant.labelling.files.voc import VocEditor
 from pliant.labelling.files.yolo import ClassList, YoloEditor
 
@@ -22,21 +24,31 @@ FORMATS = ("voc", "yolo", "coco")
 class Editors:
     """A photo without labels gets them where and how its neighbours have theirs, or else as VOC beside it."""
 
-    def __init__(self, root: Path, inventory: Inventory, held_out: set[Path]) -> None:
-        self._root, self._inventory = root, inventory
-        self._labels, self._damaged = inventory.labels, inventory.damaged
+    def __init__(self, root: Path, inventory: Inventory, files: list[Path]) -> None:
+        """`files` are all those of the folder but its photos."""
+        self._root, self._inventory, self._damaged = root, inventory, inventory.damaged
+        homes = {label.file.parent for label in inventory.labels.values()}
+        self._others = files + [
+            file for home in homes if not home.is_relative_to(root) for file in home.glob("*")
+        ]
+        self.lists = SplitLists([*files, *root.parent.glob("ImageSets/Main/*.txt")], inventory.images)
+        # A photo that is background only because it is listed without a label file still waits for one.
+        self.labels = {
+            photo: label for photo, label in inventory.labels.items() if label.file not in self.lists.lines
+        }
+        self.held_out = self._held_out()
         self._stems = Counter((photo.parent, photo.stem.lower()) for photo in inventory.images)
-        self._files = {label.file for label in self._labels.values()}
+        self._files = {label.file for label in self.labels.values()}
         self._class_lists: dict[Path, ClassList] = {}
         self._coco_files: dict[Path, CocoFile] = {}
         # New photos join the files that train.
-        ordered = sorted(self._labels, key=lambda photo: photo not in held_out)
-        self._neighbours = {photo.parent: photo for photo in ordered if self._labels[photo].format in FORMATS}
+        ordered = sorted(self.labels, key=lambda photo: photo not in self.held_out)
+        self._neighbours = {photo.parent: photo for photo in ordered if self.labels[photo].format in FORMATS}
 
     def of(self, photo: Path) -> Editor:
         if photo in self._damaged:
             raise BadFile(self._damaged[photo], "cannot be read: repair or delete it")
-        if label := self._labels.get(photo):
+        if label := self.labels.get(photo):
             if label.format == "coco":
                 coco = self._coco_files.setdefault(label.file, CocoFile(label.file))
                 return CocoEditor(coco, photo, label.name, label.image_id)
@@ -69,10 +81,11 @@ class Editors:
         return self._sidecar(format, file, photo)
 
     def listed_classes(self) -> list[str]:
-        """The classes that YOLO's lists name, in their order, whether or not they have boxes."""
-        editors = map(self.of, self._neighbours.values())
+        """The classes that YOLO's lists and COCO's categories name, whether or not they have boxes."""
+        editors = list(map(self.of, self._neighbours.values()))
         lists = {editor.classes: None for editor in editors if isinstance(editor, YoloEditor)}
-        return [name for classes in lists for name in classes.names().values()]
+        names = [clean_label(name) for classes in lists for name in classes.names().values()]
+        return names + [name for file in self._coco_files.values() for name in file.classes()]
 
     def _sidecar(self, format: str, file: Path, photo: Path) -> Editor:
         if format == "voc":
@@ -82,8 +95,8 @@ class Editors:
         return YoloEditor(file, photo, self._class_lists[file.parent])
 
     def _class_list(self, folder: Path) -> ClassList:
-        own = [photo for photo, label in self._labels.items() if label.format == "yolo" and label.labels]
-        numbers = [int(name) for photo in own for name in self._labels[photo].labels if name.isdecimal()]
+        own = [photo for photo, label in self.labels.items() if label.format == "yolo" and label.labels]
+        numbers = [int(name) for photo in own for name in self.labels[photo].labels if name.isdecimal()]
         points = 0
         with suppress(ImageError):  # without a YAML, the rows themselves tell points from polygons
             sample = self._inventory.sample(own[0]) if own else None
@@ -92,15 +105,24 @@ class Editors:
 
     @cached_property
     def _names(self) -> ClassNames:
-        kinds = (".yaml", ".yml", ".txt", ".names", ".labels")
-        files = (
-            parent / name
-            for parent, names in walk_files(self._root)
-            for name in names
-            if name.lower().endswith(kinds)
-        )
-        beside = {file.parent for file in self._files if not file.is_relative_to(self._root)}
-        return ClassNames(self._root, [*files, *(file for folder in beside for file in folder.glob("*"))])
+        return ClassNames(self._root, self._others)
+
+    def _held_out(self) -> set[Path]:
+        """The photos of test and validation splits, which no model may see, as far as that leaves some."""
+
+        @cache
+        def by_folder(folder: Path) -> list[str]:
+            return list(filter(is_split_word, folder.parts[len(self._root.parts) :]))
+
+        def splits_of(photo: Path) -> set[str]:
+            label = self.labels.get(photo)
+            names = label.splits if label else self.lists.splits.get(photo) or by_folder(photo.parent)
+            return set(map(standard_name, names))
+
+        splits = {photo: splits_of(photo) for photo in self._inventory.images}
+        tests = {photo for photo, names in splits.items() if "test" in names}
+        others = {photo for photo, names in splits.items() if "val" in names and "train" not in names}
+        return next((apart for apart in (tests | others, tests) if len(apart) < len(splits)), set())
 
 
 def _labels_folder(folder: Path) -> Path:

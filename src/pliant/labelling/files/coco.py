@@ -53,6 +53,15 @@ class CocoFile:
     def is_proposed(self, image: Item) -> bool:
         return "proposed" in image and image["proposed"] == coco_digest(self.annotations[id_key(image["id"])])
 
+    def classes(self) -> list[str]:
+        """Without the parent category that Roboflow adds."""
+        self.refresh()
+        categories = self.document.get("categories") or ()
+        parents = [
+            item.get("supercategory") for item in categories if item.get("supercategory") != item["name"]
+        ]
+        return [clean_label(item["name"]) for item in categories if item["name"] not in parents]
+
     def ids_of(self, label: str) -> set[str]:
         return {key for key, name in self.names.items() if name == label} if self.names else {label}
 

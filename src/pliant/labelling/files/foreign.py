@@ -1,11 +1,11 @@
 """Labels in any other format: they show, but cannot change until they are converted."""
 
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from pliant.datasets.files import BadFile
 from pliant.datasets.sample import Sample
-from pliant.labelling.files.base import Box, Editor, Size, boxes_of
+from pliant.labelling.files.base import Box, Editor, boxes_of
 
 
 class ForeignLabels(Editor):
@@ -21,14 +21,7 @@ class ForeignLabels(Editor):
     def parse(self, entry: str) -> Box:
         return self._boxes[int(entry)]
 
-    def patch(self, old: Box | None, new: Box) -> str:
-        self._refuse()
-
-    def store(self, entries: list[str], proposed: bool, size: Size | None) -> None:
-        self._refuse()
-
-    def remove(self) -> None:
-        self._refuse()
-
-    def _refuse(self) -> NoReturn:
+    def _refuse(self, *arguments: Any, **options: Any) -> NoReturn:
         raise BadFile(self.file, "cannot be edited until it is converted")
+
+    patch = store = remove = _refuse

@@ -148,19 +148,23 @@ def _with_lines(text: str, names: dict[int, str]) -> str:
 
 
 def _with_names(text: str, names: dict[int, str]) -> str:
-    """The YAML text with other `names` and `nc`, and nothing else changed."""
+    """The YAML text with other or more `names`, their `nc`, and nothing else changed."""
     root: Any = yaml.compose(text, yaml.BaseLoader)
-    for key, node in reversed(root.value):
-        end = node.end_mark.index
-        if key.value.lower() == "nc":
-            value = str(max(names) + 1)
-        elif key.value.lower() == "names":
-            is_map = isinstance(node, yaml.MappingNode)
-            if not node.flow_style:  # a block's own end lies past the comments that follow it
-                end = (node.value[-1][1] if is_map else node.value[-1]).end_mark.index
-            lines = (f"\n  {at}: {json.dumps(name, ensure_ascii=False)}" for at, name in names.items())
-            value = "".join(lines) if is_map else json.dumps(list(names.values()), ensure_ascii=False)
-        else:
-            continue
-        text = f"{text[: key.end_mark.index]}:{'' if value[0] == chr(10) else ' '}{value}{text[end:]}"
+    nodes = {key.value.lower(): node for key, node in root.value}
+    listed, is_map = nodes["names"], isinstance(nodes["names"], yaml.MappingNode)
+    pairs = [(key.value, node) for key, node in listed.value] if is_map else enumerate(listed.value)
+    items = {int(at): node for at, node in pairs if str(at).isdecimal()}
+    quoted = {at: json.dumps(name, ensure_ascii=False) for at, name in names.items()}
+    changed = [(node, quoted[at]) for at, node in items.items() if node.value.strip() != names.get(at, "")]
+    changed += [(nodes["nc"], str(max(names) + 1))] if "nc" in nodes else []
+    edits = [(node.start_mark.index, node.end_mark.index, value) for node, value in changed]
+
+    end, lead = list(items.values())[-1].end_mark.index, ", "
+    if not listed.flow_style:  # after the last name's comment
+        end += len(re.split("[\r\n]", text[end:], maxsplit=1)[0])
+        indent = re.findall(r"\r?\n *", text[:end])[-1]
+        lead = indent if is_map else f"{indent}- "
+    new = (f"{lead}{at}: {quoted[at]}" if is_map else lead + quoted[at] for at in names if at not in items)
+    for start, stop, value in sorted([*edits, (end, end, "".join(new))], reverse=True):
+        text = text[:start] + value + text[stop:]
     return text

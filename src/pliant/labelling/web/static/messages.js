@@ -192,6 +192,7 @@ function facts() {
   const counts = [
     own && plural(own, "box", "boxes"),
     sheet.pending.length && plural(sheet.pending.length, "proposal"),
+    sheet.withheld && `${sheet.withheld} below the threshold`,
   ];
   return [sheet.size.join(" × "), ...counts, sheet.state !== "unlabelled" && sheet.file]
     .filter(Boolean)
@@ -210,6 +211,7 @@ function hint(done) {
   if (sheet.pending.length)
     return ["Dashed boxes are proposals. Correct them, then press ", key("Enter"), "."];
   if (sheet.offered.length) return ["Box every object, then press ", key("Enter"), "."];
+  if (sheet.withheld) return ["The model is unsure here. Draw, or lower the threshold with ", key("["), "."];
   if (done && !status.generation) return ["The model is learning. Go on drawing meanwhile."];
   return ["Drag to draw a box around each object. ", key("?"), " lists the keys."];
 }

@@ -12,6 +12,8 @@ const percent = (share) => `${Math.round(100 * share)}`;
 const mean = (aps) => Object.values(aps).reduce((sum, ap) => sum + ap, 0) / Object.keys(aps).length;
 const apOf = (aps, name) => (Object.hasOwn(aps, name) ? aps[name] : null);
 
+let followedClass;
+
 export function drawPanel() {
   drawClasses();
   drawModel();
@@ -43,6 +45,9 @@ function drawClasses() {
         ]
       : make("p.soft", {}, "None yet. Your first box asks for a name."),
   );
+  if (followedClass !== state.activeClass)
+    $("classes").querySelector(".chosen")?.scrollIntoView({ block: "nearest" });
+  followedClass = state.activeClass;
 }
 
 function classRow(name, index, count, ap) {
@@ -88,7 +93,7 @@ function drawModel() {
         {},
         generation
           ? "Your detector proposes. Training starts with the first reviewed photo."
-          : "It starts to learn when you accept the first photo.",
+          : "It starts to learn from the first photo that you label.",
       );
     }
     return [

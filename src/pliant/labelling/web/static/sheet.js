@@ -44,6 +44,11 @@ export class Sheet {
     return this.boxes.filter((box) => !box.pending || (box.confidence ?? 1) >= this.threshold);
   }
 
+  /** How many proposals a lower threshold would show. */
+  get withheld() {
+    return this.boxes.length - this.offered.length;
+  }
+
   get visible() {
     return this.offered.filter((box) => !state.hidden.has(box.label));
   }

@@ -94,7 +94,7 @@ function drawRow(photo, index) {
       "p",
       {},
       make("i.dot"),
-      make("span.clipped", {}, photo.name.split("/").pop()),
+      make("span.clipped.path", {}, make("bdi", {}, photo.name.split("/").pop())),
       count && make("span.number", {}, `${count}`),
     ),
   ]);
