@@ -122,31 +122,42 @@ def time_loop(samples, scratch):
         version = folder.open(photos[number])[1].version
         folder.save(photos[number], boxes_of(samples[number]), "reviewed", version, "benchmark")
 
-    def report(title, reached):
-        def spent():
-            # The children are multiprocessing's tracker, the searcher, and the two trainers.
-            return np.array([cpu(child) for child in psutil.Process().children()] + [0] * 4)[1:4]
+    def spent():
+        # The children are multiprocessing's tracker, the searcher, and the two trainers.
+        return np.array([cpu(child) for child in psutil.Process().children()] + [0] * 4)[1:4]
 
+    def report(goals):
         start, before = time.perf_counter(), spent()
-        while not reached():
+        while goals:
             time.sleep(0.05)
-        seconds = "searching {:.1f}, quick {:.1f}, full {:.1f}".format(*spent() - before)
-        print(f"{title}: {time.perf_counter() - start:.1f} s (CPU: {seconds})", flush=True)
+            if error := loop.notice or loop.quick.error or loop.full.error:
+                sys.exit(error)
+            for title in [title for title, reached in goals.items() if reached()]:
+                seconds = "searching {:.1f}, quick {:.1f}, full {:.1f}".format(*spent() - before)
+                print(f"{title}: {time.perf_counter() - start:.1f} s (CPU: {seconds})", flush=True)
+                del goals[title]
+
+    def models_know(count, when):
+        trainings = {"quick": loop.quick, "full": loop.full}
+        report(
+            {
+                f"The {name} model {when}": lambda own=own: own.photos == count
+                for name, own in trainings.items()
+            }
+        )
 
     with Loop(folder) as loop:
-        report("Ready", loop.started.is_set)
-        time.sleep(5)  # the first photo takes a person longer
+        report({"Ready": loop.started.is_set})
+        time.sleep(3)  # the first photo takes a person longer
         review(0)
-        report("First proposals after the first reviewed photo", lambda: loop.propose(photos[1]))
-        count = len(photos)
-        for number in range(1, count - 2):
-            review(number)
-        report("The quick model catches up", lambda: loop.quick.current)
-        review(count - 2)
-        report(f"A new quick model after photo {count - 1}", lambda: loop.quick.photos == count - 1)
-        report("The full model catches up", lambda: loop.full.current)
-        review(count - 1)
-        report(f"A new full model after photo {count}", lambda: loop.full.current)
+        report({"First proposals after the first reviewed photo": lambda: loop.propose(photos[1])})
+    last = len(photos) - 1
+    for number in range(1, last):
+        review(number)
+    with Loop(folder) as loop:
+        models_know(last, f"from a start with {last} reviewed photos")
+        review(last)
+        models_know(last + 1, "after one more")
 
 
 def simulate(samples, quick_at, full_at):
@@ -205,8 +216,8 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("part", choices=["page", "loop", "effort"])
     parser.add_argument("sets", nargs="+", type=Path)
-    parser.add_argument("--quick-at", nargs="*", type=int, default=[1, 2, 4])
-    parser.add_argument("--full-at", nargs="*", type=int, default=[7, 15, 28])
+    parser.add_argument("--quick-at", nargs="*", type=int, default=[1, 2, 4, 6, 9, 13, 18, 24, 31, 40])
+    parser.add_argument("--full-at", nargs="*", type=int, default=[9, 24])
     options = parser.parse_args()
     if options.part == "effort":
         return effort(options.sets, options.quick_at, options.full_at)

@@ -11,16 +11,16 @@ from PIL import Image
 import pliant
 from pliant.demo import write_scenes
 from pliant.features import get_features
-from pliant.labelling.choosing import Scoreboard, Search, lesson
+from pliant.labelling.choosing import Findings, Scoreboard, lesson
 from pliant.labelling.doubts import doubtful
 from pliant.labelling.files.base import Box
 from pliant.labelling.found import NOTHING, Found, actions
-from pliant.labelling.learner import Learner, find_similar
+from pliant.labelling.learner import QuickLearner, find_similar
 from pliant.labelling.loop import Loop
-from pliant.labelling.quick import Scene
+from pliant.labelling.quick import PhotoCells
 from pliant.numerics.boxes import iou
 
-scene_of = cache(partial(Scene, features=get_features("colour")))
+cells_of = cache(partial(PhotoCells, features=get_features("colour")))
 LEFT, RIGHT, FAR = [0, 0, 10, 10], [20, 0, 30, 10], [50, 50, 60, 60]
 TRUTH = pliant.Sample("a.jpg", [LEFT, RIGHT], ["cat", "dog"])
 
@@ -46,7 +46,7 @@ def test_actions(rows, count):
 def test_the_model_and_threshold_that_saved_most_work_are_chosen():
     good = found((LEFT, "cat", 0.9), (RIGHT, "dog", 0.8), (FAR, "cat", 0.62))
     bad = found((FAR, "cat", 0.99), ([70, 70, 80, 80], "dog", 0.99))
-    search = Search(
+    search = Findings(
         {"quick": good, "full": bad}, dict.fromkeys(("quick", "full"), ("cat", "dog")), np.ones(1)
     )
     board = Scoreboard()
@@ -59,7 +59,7 @@ def test_the_model_and_threshold_that_saved_most_work_are_chosen():
 
 def test_the_quick_model_fills_in_for_a_class_that_is_new():
     both = {"quick": found((LEFT, "cat", 0.9), (RIGHT, "dog", 0.8)), "given": found((FAR, "cat", 0.7))}
-    offers = Search(both, {"quick": ["cat", "dog"], "given": ["cat"]}, np.ones(1)).offers()
+    offers = Findings(both, {"quick": ["cat", "dog"], "given": ["cat"]}, np.ones(1)).offers()
     assert offers["given"].boxes.tolist() == [RIGHT, FAR]
 
 
@@ -83,10 +83,10 @@ def test_wrong_labels_are_doubted_and_right_ones_are_not(rng):
 
 
 def test_the_quick_model_halves_the_work(tmp_path):
-    scenes, learner = list(write_scenes(tmp_path, 20, 3)), Learner(scene_of)
+    scenes, learner = list(write_scenes(tmp_path, 20, 3)), QuickLearner(cells_of)
     assert learner.learn([pliant.Sample(scenes[0].path)]) and learner.model is None
     assert learner.learn(scenes[:8])
-    work = sum(actions(learner.model.detect(scene_of(item.path)).above(0.55), item) for item in scenes[8:])
+    work = sum(actions(learner.model.detect(cells_of(item.path)).above(0.55), item) for item in scenes[8:])
     assert work < sum(actions(NOTHING, item) for item in scenes[8:]) / 2
 
 
@@ -100,7 +100,7 @@ def test_two_drawn_boxes_find_their_like(tmp_path, rng):
         pixels[y : y + 40, x : x + 40] = tiles[at % 2]
     Image.fromarray(pixels).save(tmp_path / "tiles.png")
     alike = np.hstack([corners, corners + 40])[::2]
-    similar = find_similar(scene_of(tmp_path / "tiles.png"), pliant.Sample(tmp_path / "tiles.png", alike[:2]))
+    similar = find_similar(cells_of(tmp_path / "tiles.png"), pliant.Sample(tmp_path / "tiles.png", alike[:2]))
     assert len(similar.boxes) == 6 and iou(alike, similar.boxes).max(axis=1).min() > 0.7
 
 

@@ -19,7 +19,7 @@ from pliant.demo import write_scenes
 from pliant.io.video import video_writer
 from pliant.labelling.folder import PhotoFolder
 from pliant.labelling.found import Found
-from pliant.labelling.loop import Loop, Proposals
+from pliant.labelling.loop import Loop, Offer
 from pliant.labelling.web.server import PageServer
 
 QUIET = ["gpu", "quic", "background-networking", "component-update", "sync"]
@@ -251,7 +251,7 @@ def test_proposals(tmp_path, put, serve, new_tab, monkeypatch):
     offered = found(
         ([10, 10, 50, 50], "cat", 0.9), ([70, 10, 110, 50], "cat", 0.6), ([130, 10, 170, 50], "cat", 0.3)
     )
-    monkeypatch.setattr(Loop, "propose", lambda *_: Proposals("quick", offered, 0.5, 1))
+    monkeypatch.setattr(Loop, "propose", lambda *_: Offer("quick", offered, 0.5, 1))
     server = serve()
     tab = new_tab(server.address)
     expect(tab(".box.pending")).to_have_count(2)

@@ -21,14 +21,14 @@ MEMORY = 0.88  # of a photo's weight, for each later one
 
 
 @dataclass(frozen=True)
-class Search:
+class Findings:
     """What each model found in one photo, and the `classes` that it knows. `look` describes the photo."""
 
     found: dict[str, Found]
     classes: dict[str, list[str]]
     look: Array
 
-    def renamed(self, old: str, new: str) -> "Search":
+    def renamed(self, old: str, new: str) -> "Findings":
         found = {
             model: some._replace(labels=np.where(some.labels == old, new, some.labels))
             for model, some in self.found.items()
@@ -54,13 +54,13 @@ class Scoreboard:
     def __init__(self) -> None:
         self._costs: dict[Path | None, dict[str, Array]] = {}
 
-    def add(self, search: Search, truth: Sample) -> None:
+    def add(self, search: Findings, truth: Sample) -> None:
         self._costs[truth.path] = {
             model: np.array([actions(found.above(threshold), truth) for threshold in THRESHOLDS])
             for model, found in search.offers().items()
         }
 
-    def choose(self, search: Search) -> tuple[str, Found, float]:
+    def choose(self, search: Findings) -> tuple[str, Found, float]:
         """The model that has lately saved the most work, its proposals, and its best threshold."""
         offers = search.offers()
         if not offers:

@@ -18,7 +18,7 @@ from pliant.datasets.writers import extend_class_list, write_yolo
 from pliant.errors import OptionError
 from pliant.io.images import image_size
 from pliant.labelling.files import FORMATS
-from pliant.labelling.files.base import Frame, boxes_of
+from pliant.labelling.files.base import CoordinateFrame, boxes_of
 from pliant.labelling.files.voc import VocEditor
 
 
@@ -43,7 +43,7 @@ def export_labels(root: Path, classes: Sequence[str], format: str) -> tuple[str,
                 scratch, path.parent.relative_to(root), f"{stem}.{'xml' if format == 'voc' else 'txt'}"
             )
             if format == "voc":
-                VocEditor(file, path).write(boxes_of(sample), False, Frame(size))
+                VocEditor(file, path).write(boxes_of(sample), False, CoordinateFrame(size))
             else:
                 numbers = [classes.index(label) for label in sample.labels[~sample.ignore]]
                 write_yolo(file, size, sample.boxes[~sample.ignore], numbers)

@@ -20,7 +20,7 @@ from pliant.io.writing import atomic
 from pliant.labelling.converting import foreign_files
 from pliant.labelling.files import Editors
 from pliant.labelling.files.base import Box
-from pliant.labelling.photo import OWN_FOLDER, Labels, Photo, PhotoLabels, State, as_sample
+from pliant.labelling.photo import OWN_FOLDER, FolderPhoto, Labels, PhotoLabels, State, as_sample
 
 MAX_NAME_LENGTH = 100
 
@@ -35,7 +35,7 @@ class PhotoFolder:
         if not root.is_dir():
             raise DatasetError(f"{root}: no such folder")
         self.root = root.resolve()
-        self.photos: dict[str, Photo] = {}
+        self.photos: dict[str, FolderPhoto] = {}
         self.classes: list[str] = []
         self.videos: list[Path] = []
         self.foreign: list[Path] = []
@@ -63,13 +63,13 @@ class PhotoFolder:
                 self.listing, self.revision = self.listing + 1, self.revision + 1
                 self.ready.set()
 
-    def open(self, photo: Photo) -> tuple[PhotoLabels, Labels]:
+    def open(self, photo: FolderPhoto) -> tuple[PhotoLabels, Labels]:
         """The labels as they are on disk now."""
         with self._editing(photo) as stored:
             return stored, self._note(photo, stored.read())
 
     def save(
-        self, photo: Photo, boxes: Sequence[Box], state: State, version: str, writer: str = ""
+        self, photo: FolderPhoto, boxes: Sequence[Box], state: State, version: str, writer: str = ""
     ) -> Labels:
         with self._editing(photo) as stored:
             if self.foreign:
@@ -134,12 +134,12 @@ class PhotoFolder:
             )
             return new
 
-    def note_fault(self, photo: Photo, error: ImageError) -> None:
+    def note_fault(self, photo: FolderPhoto, error: ImageError) -> None:
         photo.fault = str(error).removeprefix(f"{photo.path}: ")
         self._stamp(photo)
 
     @contextmanager
-    def _editing(self, photo: Photo) -> Iterator[PhotoLabels]:
+    def _editing(self, photo: FolderPhoto) -> Iterator[PhotoLabels]:
         self.ready.wait()
         with self.lock:
             if self.failure:
@@ -155,7 +155,7 @@ class PhotoFolder:
                     raise
             yield self._opened[photo.id]
 
-    def _note(self, photo: Photo, labels: Labels, changed: bool = False) -> Labels:
+    def _note(self, photo: FolderPhoto, labels: Labels, changed: bool = False) -> Labels:
         counts = Counter(box.label for box in labels.boxes)
         self._samples[photo.id] = as_sample(photo.path, labels.boxes)
         if changed or (labels.state, counts) != (photo.state, photo.counts):
@@ -164,7 +164,7 @@ class PhotoFolder:
             self._stamp(photo)
         return labels
 
-    def _stamp(self, photo: Photo) -> None:
+    def _stamp(self, photo: FolderPhoto) -> None:
         photo.revision = self.revision + 1
         self.revision += 1
 
@@ -175,10 +175,10 @@ class PhotoFolder:
         self.videos = [video for video in videos if video.resolve().is_relative_to(self.root)]
         return [parent / name for parent, name in files if is_image_name(name)]
 
-    def _listed(self, paths: Sequence[Path]) -> dict[str, Photo]:
+    def _listed(self, paths: Sequence[Path]) -> dict[str, FolderPhoto]:
         start = len(self.root.parts)
         inside = (path for path in paths if path.parts[:start] == self.root.parts)
-        photos = (Photo(self.root, path, "/".join(path.parts[start:])) for path in inside)
+        photos = (FolderPhoto(self.root, path, "/".join(path.parts[start:])) for path in inside)
         return {photo.id: self.photos.get(photo.id, photo) for photo in photos}
 
     def _read(self, inventory: Inventory) -> None:

@@ -12,9 +12,10 @@ from pliant.errors import ImageError
 from pliant.labelling.doubts import Doubt, doubtful
 from pliant.labelling.found import Found
 from pliant.labelling.photo import identity
-from pliant.labelling.quick import QuickModel, Scene, shifts_to, sigmoid, window_shapes
+from pliant.labelling.quick import PhotoCells, QuickModel, shifts_to, window_shapes
 from pliant.numerics import boxes
 from pliant.numerics.arrays import Array
+from pliant.refinement.decoding import sigmoid
 
 HIDDEN, BATCH, RATE, DECAY, DROPOUT = 192, 256, 3e-3, 0.05, 0.1
 STEPS = 120  # in each of an update's two rounds
@@ -24,7 +25,7 @@ SHIFTED, RANDOM, MINED, MAX_OBJECTS = (60, 360), 100, 120, 60  # windows a photo
 
 
 @dataclass(frozen=True)
-class Windows:
+class LabelledWindows:
     """Feature vectors, each with its nearest object's class name, how well it fits, and the way there."""
 
     vectors: Array
@@ -33,7 +34,7 @@ class Windows:
     shifts: Array
 
     @classmethod
-    def joined(cls, parts: Sequence["Windows"]) -> "Windows":
+    def joined(cls, parts: Sequence["LabelledWindows"]) -> "LabelledWindows":
         return cls(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
 
 
@@ -44,15 +45,15 @@ class Lesson:
     sample: Sample
     shapes: Array
     look: Array
-    objects: Windows
-    around: Windows
-    mined: list[Windows]
+    objects: LabelledWindows
+    around: LabelledWindows
+    mined: list[LabelledWindows]
     mined_at: int = 0
 
 
-class Learner:
-    def __init__(self, scene_of: Callable[[Path], Scene]) -> None:
-        self._scene_of, self._random = scene_of, np.random.default_rng(0)
+class QuickLearner:
+    def __init__(self, cells_of: Callable[[Path], PhotoCells]) -> None:
+        self._cells_of, self._random = cells_of, np.random.default_rng(0)
         self._lessons: dict[object, Lesson | None] = {}
         self._updates = 0
         self.model: QuickModel | None = None
@@ -81,7 +82,7 @@ class Learner:
             parts = [part for lesson in lessons for part in (lesson.objects, lesson.around, *lesson.mined)]
             steps = int(STEPS * min(max(len(new), 1), MAX_NEW_PHOTOS) ** 0.3)
             return QuickModel(
-                classes, _fit(Windows.joined(parts), classes, self.model, steps, self._random), shapes
+                classes, _fit(LabelledWindows.joined(parts), classes, self.model, steps, self._random), shapes
             )
 
         shapes = window_shapes(np.concatenate([lesson.shapes for lesson in lessons]))
@@ -90,9 +91,9 @@ class Learner:
         for lesson in sorted(lessons, key=lambda lesson: lesson.mined_at)[
             : min(len(new), MAX_NEW_PHOTOS) + 2
         ]:
-            scene = self._scene_of(_path(lesson.sample))
-            places = np.concatenate([some[: MINED // 2] for some in self.model.candidates(scene)])
-            lesson.mined = [*lesson.mined[-2:], _cut(scene, lesson.sample, places, self._random)]
+            cells = self._cells_of(_path(lesson.sample))
+            places = np.concatenate([some[: MINED // 2] for some in self.model.candidates(cells)])
+            lesson.mined = [*lesson.mined[-2:], _cut(cells, lesson.sample, places, self._random)]
             lesson.mined_at = self._updates
         self.model = fit()
         return len(new) <= MAX_NEW_PHOTOS
@@ -106,31 +107,33 @@ class Learner:
         ]
         if not owners:
             return []
-        objects = Windows.joined([lesson.objects for lesson in self.lessons])
+        objects = LabelledWindows.joined([lesson.objects for lesson in self.lessons])
         others = [lesson.around.vectors[lesson.around.overlaps < 0.1][-12:] for lesson in self.lessons]
         found = doubtful(objects.vectors, objects.labels, np.concatenate(others))
         return [Doubt(*owners[index], str(objects.labels[index]), rival) for index, rival in found]
 
     def _lesson(self, sample: Sample) -> Lesson:
-        scene, (corners, labels) = self._scene_of(_path(sample)), _objects(sample)
-        vectors = scene.windows(corners).astype(np.float16)
-        objects = Windows(vectors, labels, np.ones(len(labels)), np.zeros((len(labels), 4), np.float32))
-        around = _cut(scene, sample, _scattered(sample, scene.size, self._random), self._random)
-        return Lesson(sample, _shapes(sample, scene), scene.look(), objects, around, [])
+        cells, (corners, labels) = self._cells_of(_path(sample)), _objects(sample)
+        vectors = cells.windows(corners).astype(np.float16)
+        objects = LabelledWindows(
+            vectors, labels, np.ones(len(labels)), np.zeros((len(labels), 4), np.float32)
+        )
+        around = _cut(cells, sample, _scattered(sample, cells.size, self._random), self._random)
+        return Lesson(sample, _shapes(sample, cells), cells.look(), objects, around, [])
 
 
-def find_similar(scene: Scene, drawn: Sample) -> Found:
+def find_similar(cells: PhotoCells, drawn: Sample) -> Found:
     """The other objects like a few drawn ones, in their own photo.
 
     The rest of the photo is not known to be background, so only the windows least like them count as that.
     """
     random, (corners, labels) = np.random.default_rng(0), _objects(drawn)
-    classes, shapes = tuple(np.unique(labels).tolist()), window_shapes(_shapes(drawn, scene))
-    places = np.concatenate([_scattered(drawn, scene.size, random) for _ in range(4)])
-    windows = _cut(scene, drawn, places, random)
+    classes, shapes = tuple(np.unique(labels).tolist()), window_shapes(_shapes(drawn, cells))
+    places = np.concatenate([_scattered(drawn, cells.size, random) for _ in range(4)])
+    windows = _cut(cells, drawn, places, random)
     middle = windows.vectors[np.argsort(windows.overlaps)[: 2 * RANDOM]].mean(axis=0, dtype=np.float32)
-    examples = scene.windows(corners)
-    examples = np.concatenate([examples, scene.mirrored(examples)]) - middle
+    examples = cells.windows(corners)
+    examples = np.concatenate([examples, cells.mirrored(examples)]) - middle
     axes = examples.T / np.square(examples).sum(axis=1).clip(1e-6)
     # The more the examples resemble each other, the more another object of their kind must.
     owners = np.arange(len(examples)) % len(corners)
@@ -141,9 +144,9 @@ def find_similar(scene: Scene, drawn: Sample) -> Found:
         return ((vectors - middle) @ axes).max(axis=1)
 
     kept = (windows.overlaps >= 0.1) | (likeness(windows.vectors) < max(least, BACKGROUND_LIKENESS))
-    known = Windows(*(column[kept] for column in vars(windows).values()))
-    found = QuickModel(classes, _fit(known, classes, None, SIMILAR_STEPS, random), shapes).detect(scene)
-    return found.where(likeness(scene.windows(found.boxes)) > least).above(SIMILAR_THRESHOLD)
+    known = LabelledWindows(*(column[kept] for column in vars(windows).values()))
+    found = QuickModel(classes, _fit(known, classes, None, SIMILAR_STEPS, random), shapes).detect(cells)
+    return found.where(likeness(cells.windows(found.boxes)) > least).above(SIMILAR_THRESHOLD)
 
 
 def _path(sample: Sample) -> Path:
@@ -155,8 +158,8 @@ def _objects(sample: Sample) -> tuple[Array, Array]:
     return sample.boxes[~sample.ignore][-MAX_OBJECTS:], sample.labels[~sample.ignore][-MAX_OBJECTS:]
 
 
-def _shapes(sample: Sample, scene: Scene) -> Array:
-    return np.maximum(boxes.sides(_objects(sample)[0]), 2) / math.sqrt(math.prod(scene.size))
+def _shapes(sample: Sample, cells: PhotoCells) -> Array:
+    return np.maximum(boxes.sides(_objects(sample)[0]), 2) / math.sqrt(math.prod(cells.size))
 
 
 def _scattered(sample: Sample, size: tuple[int, int], random: np.random.Generator) -> Array:
@@ -178,23 +181,29 @@ def _scattered(sample: Sample, size: tuple[int, int], random: np.random.Generato
     return np.concatenate([near, anywhere])
 
 
-def _cut(scene: Scene, sample: Sample, places: Array, random: np.random.Generator) -> Windows:
+def _cut(cells: PhotoCells, sample: Sample, places: Array, random: np.random.Generator) -> LabelledWindows:
     """The windows of these boxes, half of them mirrored, without those on ignored objects."""
     places = places[boxes.coverage(places, sample.boxes[sample.ignore]).max(axis=1, initial=0) < 0.4]
     # An empty box stands for the background, so that there always is a nearest object.
     objects = np.vstack([np.zeros(4), sample.boxes[~sample.ignore]])
     overlaps = boxes.iou(places, objects)
     nearest = overlaps.argmax(axis=1)
-    vectors, shifts = scene.windows(places), shifts_to(places, objects[nearest])
+    vectors, shifts = cells.windows(places), shifts_to(places, objects[nearest])
     flipped = random.random(len(places)) < 0.5
-    vectors[flipped] = scene.mirrored(vectors[flipped])
+    vectors[flipped] = cells.mirrored(vectors[flipped])
     shifts[flipped, 0] *= -1
     labels = np.append("", sample.labels[~sample.ignore])[nearest]
-    return Windows(vectors.astype(np.float16), labels, overlaps.max(axis=1), shifts.astype(np.float32))
+    return LabelledWindows(
+        vectors.astype(np.float16), labels, overlaps.max(axis=1), shifts.astype(np.float32)
+    )
 
 
 def _fit(
-    data: Windows, classes: tuple[str, ...], last: QuickModel | None, steps: int, random: np.random.Generator
+    data: LabelledWindows,
+    classes: tuple[str, ...],
+    last: QuickModel | None,
+    steps: int,
+    random: np.random.Generator,
 ) -> tuple[Array, ...]:
     """Adam on a logistic loss whose target rises with the overlap, and a Huber loss on the shifts."""
     fit = np.clip((data.overlaps - 0.3) / 0.35, 0, 1)

@@ -19,12 +19,12 @@ import numpy as np
 
 from pliant.datasets.sample import Sample
 from pliant.errors import DatasetError, ImageError, PliantError
-from pliant.labelling.choosing import Scoreboard, Search, lesson
+from pliant.labelling.choosing import Findings, Scoreboard, lesson
 from pliant.labelling.doubts import Doubt
 from pliant.labelling.files.base import Box
 from pliant.labelling.folder import PhotoFolder
 from pliant.labelling.found import Found, unclaimed
-from pliant.labelling.photo import Photo, as_sample
+from pliant.labelling.photo import FolderPhoto, as_sample
 from pliant.labelling.training import Training
 from pliant.labelling.worker import Workers
 
@@ -38,7 +38,7 @@ IN_HAND_SECONDS = 6
 log = logging.getLogger("pliant")
 
 
-class Proposals(NamedTuple):
+class Offer(NamedTuple):
     """What one `model` found, the `threshold` that has lately saved most work, and the photo's `lesson`."""
 
     model: str
@@ -59,15 +59,15 @@ class Loop:
         self.notice = ""
         self.estimates: list[tuple[int, dict[str, float]]] = []
         self.doubts: list[Doubt] = []
-        self.proposed: dict[Photo, Proposals] = {}
+        self.proposed: dict[FolderPhoto, Offer] = {}
         self.generation = 0
-        self._searches: dict[Photo, tuple[int, Search]] = {}
+        self._searches: dict[FolderPhoto, tuple[int, Findings]] = {}
         self._scoreboard, self._looks = Scoreboard(), np.empty((0, 0))
         self._workers = Workers(self._arguments)
         self._models = {"given": pickle.dumps(model)} if model else {}
         self._renames: list[tuple[str, str]] = []
         self._state = b""
-        self._in_hand: tuple[Photo | None, float] = None, 0
+        self._in_hand: tuple[FolderPhoto | None, float] = None, 0
         self._asked = 0
         self._saved_as: Path | None = None
         self.started, self._closed, self._lock = threading.Event(), threading.Event(), threading.RLock()
@@ -84,15 +84,15 @@ class Loop:
     def has_model(self) -> bool:
         return "full" in self._models
 
-    def hold(self, photo: Photo | None) -> None:
+    def hold(self, photo: FolderPhoto | None) -> None:
         """A photo in the person's hand may be half labelled. It trains once it is finished, left or idle."""
         self._in_hand = photo, time.monotonic() + IN_HAND_SECONDS
 
-    def opened(self, photo: Photo) -> None:
+    def opened(self, photo: FolderPhoto) -> None:
         if self._held() is not photo:
             self.hold(None)
 
-    def finished(self, photo: Photo, labels: Sequence[Box]) -> None:
+    def finished(self, photo: FolderPhoto, labels: Sequence[Box]) -> None:
         self.hold(None)
         with self._lock:
             if photo in self._searches:
@@ -109,7 +109,7 @@ class Loop:
                     aps.setdefault(new, aps.pop(old))
             self.doubts = []
 
-    def propose(self, photo: Photo) -> Proposals | None:
+    def propose(self, photo: FolderPhoto) -> Offer | None:
         """None until there is a model. What a recent model found is good enough, and comes at once."""
         if not self.generation:
             return None
@@ -122,7 +122,7 @@ class Loop:
         with self._lock:
             return self._keep(photo, *self._searches[photo])
 
-    def similar(self, photo: Photo, drawn: Sequence[Box], present: Sequence[Box]) -> Found:
+    def similar(self, photo: FolderPhoto, drawn: Sequence[Box], present: Sequence[Box]) -> Found:
         """The objects like the `drawn` ones that have no box yet."""
         if not self.started.wait(60):
             raise PliantError(self.notice or "the model is not ready yet")
@@ -130,11 +130,11 @@ class Loop:
             found: Found = self._workers.call("Searcher", "similar", as_sample(photo.path, drawn))
         return unclaimed(found, as_sample(photo.path, [*drawn, *present]).boxes)
 
-    def upcoming(self, count: int) -> list[Photo]:
+    def upcoming(self, count: int) -> list[FolderPhoto]:
         """The waiting photos that should teach the most, then others in the folder's order."""
         with self._lock:
             ranked = sorted(self.proposed, key=lambda photo: (photo.held_out, -self.proposed[photo].lesson))
-        photos: dict[Photo, None] = {}
+        photos: dict[FolderPhoto, None] = {}
         for photo in filter(_waits, (*ranked, *self.folder.photos.values())):
             photos[photo] = None
             if len(photos) == count:
@@ -207,7 +207,7 @@ class Loop:
         # The first proposals come first.
         return (self.quick.photos > 0 or self.quick.current) and self.full.step(self._held(), train)
 
-    def _held(self) -> Photo | None:
+    def _held(self) -> FolderPhoto | None:
         photo, until = self._in_hand
         return photo if time.monotonic() < until else None
 
@@ -238,11 +238,11 @@ class Loop:
             self._search(photo)
         return True
 
-    def _search(self, photo: Photo) -> None:
+    def _search(self, photo: FolderPhoto) -> None:
         generation = self.generation
         try:
             photo.check_inside()
-            search: Search = self._workers.call("Searcher", "search", photo.path)
+            search: Findings = self._workers.call("Searcher", "search", photo.path)
         except ImageError as error:
             self.folder.note_fault(photo, error)
             raise
@@ -252,7 +252,7 @@ class Loop:
         with self._lock:
             self._keep(photo, generation, search)
 
-    def _keep(self, photo: Photo, generation: int, search: Search) -> Proposals:
+    def _keep(self, photo: FolderPhoto, generation: int, search: Findings) -> Offer:
         model, found, threshold = self._scoreboard.choose(search)
         # A class that was undone or never confirmed must not come back.
         found = found.where(np.isin(found.labels, self.folder.classes))
@@ -261,11 +261,11 @@ class Loop:
         worth = lesson(found, search.look, self._looks.reshape(-1, len(search.look)), counts)
         self._searches[photo], self.proposed[photo] = (
             (generation, search),
-            Proposals(model, found, threshold, worth),
+            Offer(model, found, threshold, worth),
         )
         return self.proposed[photo]
 
-    def _readable(self) -> list[Photo]:
+    def _readable(self) -> list[FolderPhoto]:
         return [photo for photo in self.folder.photos.values() if not photo.fault]
 
     @contextmanager
@@ -287,5 +287,5 @@ class Loop:
         return (self._state,) if name == "QuickTrainer" else (self._features, self._models)
 
 
-def _waits(photo: Photo) -> bool:
+def _waits(photo: FolderPhoto) -> bool:
     return photo.state != "reviewed" and not photo.fault

@@ -17,11 +17,11 @@ from pliant.datasets.sample import Sample
 from pliant.detection.detector import Detector
 from pliant.errors import ImageError, PliantError
 from pliant.features import get_features, restore_features
-from pliant.labelling.choosing import Search
+from pliant.labelling.choosing import Findings
 from pliant.labelling.doubts import Doubt
 from pliant.labelling.found import MIN_CONFIDENCE, Found
-from pliant.labelling.learner import Learner, find_similar
-from pliant.labelling.quick import QuickModel, Scene
+from pliant.labelling.learner import QuickLearner, find_similar
+from pliant.labelling.quick import PhotoCells, QuickModel
 from pliant.numerics.arrays import Array
 
 MAX_PROPOSALS = 400
@@ -44,12 +44,12 @@ class Searcher:
             self._notice = (
                 f"No pretrained network: going on with colour features, which are less accurate.\n{error}"
             )
-        self._scene_of = _scenes(self._state, 8)
+        self._cells_of = _cells_cache(self._state, 8)
         self._quick: QuickModel | None = None
         self._detectors: dict[str, Detector] = {}
         for model, content in models.items():
             self.use(model, content)
-        _warm_up(self._scene_of, photos[:1])
+        _warm_up(self._cells_of, photos[:1])
 
     def describe(self) -> tuple[str | None, bytes, str]:
         """The name of the features in use, their state, and a notice if they are not those asked for."""
@@ -64,27 +64,27 @@ class Searcher:
     def save(self, path: Path) -> None:
         self._detectors["full"].save(path)
 
-    def search(self, photo: Path) -> Search:
-        scene, found, classes = self._scene_of(photo), {}, {}
+    def search(self, photo: Path) -> Findings:
+        cells, found, classes = self._cells_of(photo), {}, {}
         if self._quick:
-            found["quick"], classes["quick"] = self._quick.detect(scene), list(self._quick.classes)
+            found["quick"], classes["quick"] = self._quick.detect(cells), list(self._quick.classes)
         for model, detector in self._detectors.items():
             some = detector.detect(photo, min_confidence=MIN_CONFIDENCE)[:MAX_PROPOSALS]
             found[model], classes[model] = Found(some.boxes, some.labels, some.confidences), detector.classes
-        return Search(found, classes, scene.look())
+        return Findings(found, classes, cells.look())
 
     def similar(self, drawn: Sample) -> Found:
         assert drawn.path
-        return find_similar(self._scene_of(drawn.path), drawn)
+        return find_similar(self._cells_of(drawn.path), drawn)
 
 
 class QuickTrainer:
     def __init__(self, state: bytes) -> None:
-        self._scene_of = _scenes(state, 12)
-        self._learner = Learner(self._scene_of)
+        self._cells_of = _cells_cache(state, 12)
+        self._learner = QuickLearner(self._cells_of)
 
     def warm_up(self, photos: Sequence[Path]) -> None:
-        _warm_up(self._scene_of, photos)
+        _warm_up(self._cells_of, photos)
 
     def train(self, samples: Sequence[Sample]) -> tuple[bytes, Array, bool]:
         """The model, the looks of its photos, and whether it has seen them all."""
@@ -131,12 +131,12 @@ def _fitted(name: str | None, photos: Sequence[Path]) -> bytes:
     return pickle.dumps(get_features(name).fitted(photos).state())
 
 
-def _scenes(state: bytes, kept: int) -> Callable[[Path], Scene]:
-    return lru_cache(kept)(partial(Scene, features=restore_features(pickle.loads(state))))
+def _cells_cache(state: bytes, kept: int) -> Callable[[Path], PhotoCells]:
+    return lru_cache(kept)(partial(PhotoCells, features=restore_features(pickle.loads(state))))
 
 
-def _warm_up(scene_of: Callable[[Path], Scene], photos: Sequence[Path]) -> None:
+def _warm_up(cells_of: Callable[[Path], PhotoCells], photos: Sequence[Path]) -> None:
     """Load the network and the kernels while the person draws the first boxes."""
     for photo in photos:
         with suppress(ImageError):
-            scene_of(photo).look()
+            cells_of(photo).look()

@@ -15,7 +15,7 @@ from pliant.datasets.files import read_json
 from pliant.datasets.sample import Sample
 from pliant.errors import DatasetError, ImageError, OptionError
 from pliant.io.writing import atomic
-from pliant.labelling.files.base import Box, Editor, Frame
+from pliant.labelling.files.base import Box, CoordinateFrame, Editor
 from pliant.numerics.boxes import clip, sides
 
 OWN_FOLDER = ".pliant"
@@ -37,7 +37,7 @@ class Labels:
 
 
 @dataclass(eq=False)
-class Photo:
+class FolderPhoto:
     """`state` and `counts` are as last read. The `id` stays the same from one run to the next."""
 
     root: Path
@@ -66,7 +66,7 @@ class Photo:
 class PhotoLabels:
     """Reads and writes one photo's labels. A write is whole and on disk when it returns."""
 
-    def __init__(self, photo: Photo, editor: Editor, frame: Frame) -> None:
+    def __init__(self, photo: FolderPhoto, editor: Editor, frame: CoordinateFrame) -> None:
         self.photo, self.editor, self.frame = photo, editor, frame
         self._last_write = ("", "")
 

@@ -16,9 +16,10 @@ from PIL import Image
 
 from pliant.features import Features
 from pliant.io.images import image_size, read_reduced
-from pliant.labelling.found import Found, leaders, suppressed
+from pliant.labelling.found import Found, suppressed
 from pliant.numerics import boxes
 from pliant.numerics.arrays import Array
+from pliant.refinement.decoding import distinct, sigmoid
 
 SPAN = 0.75  # of a window's side, which the box takes
 SHIFT_UNIT = 0.2
@@ -27,7 +28,7 @@ MAX_PLACES = 12_000
 CANDIDATES = 400
 
 
-class Scene:
+class PhotoCells:
     """A photo that is ready to be sampled. Boxes are in pixels of the whole photo."""
 
     def __init__(self, path: Path, features: Features) -> None:
@@ -88,35 +89,31 @@ class QuickModel:
         outputs = np.maximum(vectors @ first + first_bias, 0) @ second + second_bias
         return outputs[:, :4], outputs[:, 4:]
 
-    def candidates(self, scene: Scene) -> tuple[Array, Array]:
+    def candidates(self, cells: PhotoCells) -> tuple[Array, Array]:
         """The best sliding boxes, and the same after their first shift."""
         parts: list[Any] = []
-        for shape in self.shapes * math.sqrt(math.prod(scene.size)):
-            places, vectors = scene.slide(shape)
+        for shape in self.shapes * math.sqrt(math.prod(cells.size)):
+            places, vectors = cells.slide(shape)
             shifts, scores = self(vectors)
             parts.append((places, shifts, scores.max(axis=1)))
         places, shifts, scores = map(np.concatenate, zip(*parts, strict=True))
         best = np.argsort(-scores)[: 3 * CANDIDATES]
-        moved = shifted(places[best], shifts[best], scene.size)
-        kept = leaders(boxes.iou(moved, moved) > 0.65)[:CANDIDATES]
+        moved = shifted(places[best], shifts[best], cells.size)
+        kept = distinct(moved, scores[best], 0.65)[:CANDIDATES]
         return places[best][kept], moved[kept]
 
-    def detect(self, scene: Scene) -> Found:
-        places = self.candidates(scene)[1]
-        places = shifted(places, self._both_ways(scene, places)[0], scene.size)
-        shifts, scores = self._both_ways(scene, places)
+    def detect(self, cells: PhotoCells) -> Found:
+        places = self.candidates(cells)[1]
+        places = shifted(places, self._both_ways(cells, places)[0], cells.size)
+        shifts, scores = self._both_ways(cells, places)
         confidences = sigmoid(scores.max(axis=1))
         labels = np.array(self.classes)[scores.argmax(axis=1)]
-        return suppressed(Found(shifted(places, shifts / 2, scene.size), labels, confidences))
+        return suppressed(Found(shifted(places, shifts / 2, cells.size), labels, confidences))
 
-    def _both_ways(self, scene: Scene, places: Array) -> tuple[Array, Array]:
-        vectors = scene.windows(places)
-        (shifts, scores), (other_shifts, other_scores) = self(vectors), self(scene.mirrored(vectors))
+    def _both_ways(self, cells: PhotoCells, places: Array) -> tuple[Array, Array]:
+        vectors = cells.windows(places)
+        (shifts, scores), (other_shifts, other_scores) = self(vectors), self(cells.mirrored(vectors))
         return (shifts + other_shifts * [-1, 1, 1, 1]) / 2, (scores + other_scores) / 2
-
-
-def sigmoid(scores: Array) -> Array:
-    return (1 + np.tanh(scores / 2)) / 2
 
 
 def shifts_to(places: Array, targets: Array) -> Array:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pliant.datasets.sample import Sample
 from pliant.errors import PliantError
 from pliant.labelling.folder import PhotoFolder
-from pliant.labelling.photo import Identity, Photo, identity
+from pliant.labelling.photo import FolderPhoto, Identity, identity
 
 
 @dataclass
@@ -19,14 +19,14 @@ class Training:
     running: bool = False
     error: str = ""
     taught: set[Identity] = field(default_factory=set)
-    _settled: tuple[int, Photo | None] = (-1, None)
+    _settled: tuple[int, FolderPhoto | None] = (-1, None)
 
     @property
     def current(self) -> bool:
         """Whether it knows every edit, or has failed to learn them."""
         return self._settled == (self.folder.revision, None)
 
-    def step(self, in_hand: Photo | None, train: Callable[[list[Sample]], bool]) -> bool:
+    def step(self, in_hand: FolderPhoto | None, train: Callable[[list[Sample]], bool]) -> bool:
         """Train if there is cause, and say whether anything happened. `train` returns whether it is done."""
         state = self.folder.revision, in_hand
         if state == self._settled:

@@ -40,7 +40,7 @@ class Box:
         return cls(record.marks[0].box, record.marks[0].label, record.marks[0].ignore, entry)
 
 
-class Frame(NamedTuple):
+class CoordinateFrame(NamedTuple):
     """What a file's numbers measure: times `scale` they are pixels, of the photo before `orientation`."""
 
     size: Size
@@ -89,27 +89,27 @@ class Editor(ABC):
     def stated_size(self) -> tuple[float, float] | None:
         return None
 
-    def frame(self, sample: Sample | None) -> Frame:
+    def frame(self, sample: Sample | None) -> CoordinateFrame:
         """The reading of the numbers that gives `sample`, which is what training would use."""
         size, orientation = image_header(self.photo)
         stated = self.stated_size() or size
-        frames = [Frame(size), Frame(size, (size[0] / stated[0], size[1] / stated[1]))]
-        frames.append(Frame(size, orientation=orientation))
+        frames = [CoordinateFrame(size), CoordinateFrame(size, (size[0] / stated[0], size[1] / stated[1]))]
+        frames.append(CoordinateFrame(size, orientation=orientation))
         if sample is None or not len(sample.boxes) or len(set(frames)) == 1:
             return frames[0]
 
-        def agreement(frame: Frame) -> float:
+        def agreement(frame: CoordinateFrame) -> float:
             shown = np.reshape([box.corners for box in self.boxes(frame)], (-1, 4))
             return round(float(boxes.iou(shown, sample.boxes).max(axis=1).sum()), 2)
 
         return max(frames, key=agreement)
 
-    def boxes(self, frame: Frame) -> list[Box]:
+    def boxes(self, frame: CoordinateFrame) -> list[Box]:
         entries, proposed = self.load() or ([], False)
         shown = (self._shown(entry, frame) for entry in entries)
         return [replace(box, pending=proposed) for box in shown if box]
 
-    def write(self, given: Sequence[Box], proposed: bool, frame: Frame) -> None:
+    def write(self, given: Sequence[Box], proposed: bool, frame: CoordinateFrame) -> None:
         """Replace the boxes. Entries that cannot be shown stay as they are."""
         entries = []
         for box in given:
@@ -120,7 +120,7 @@ class Editor(ABC):
         for index, entry in enumerate((self.load() or ([], False))[0]):
             if not self._shown(entry, frame):
                 entries.insert(index, entry)
-        self.store(entries, proposed, frame.size if frame == Frame(frame.size) else None)
+        self.store(entries, proposed, frame.size if frame == CoordinateFrame(frame.size) else None)
 
     def rename(self, old: str, new: str) -> None:
         entries, proposed = self.load() or ([], False)
@@ -132,7 +132,7 @@ class Editor(ABC):
         if renamed != entries:
             self.store(renamed, proposed, None)
 
-    def _shown(self, entry: str, frame: Frame) -> Box | None:
+    def _shown(self, entry: str, frame: CoordinateFrame) -> Box | None:
         try:
             box = self.parse(entry)
         except (*MALFORMED, BadFile):

@@ -16,7 +16,7 @@ from pliant.datasets.sample import Sample
 from pliant.datasets.writers import extend_class_list
 from pliant.io.images import image_size
 from pliant.io.writing import atomic
-from pliant.labelling.files.base import Box, Editor, Frame, Size
+from pliant.labelling.files.base import Box, CoordinateFrame, Editor, Size
 
 
 class ClassList:
@@ -78,9 +78,9 @@ class YoloEditor(Editor):
         super().__init__(file, photo)
         self.classes = classes
 
-    def frame(self, sample: Sample | None) -> Frame:
+    def frame(self, sample: Sample | None) -> CoordinateFrame:
         size = image_size(self.photo)
-        return Frame(size, size)
+        return CoordinateFrame(size, size)
 
     def load(self) -> tuple[list[str], bool] | None:
         if not self.file.exists():

@@ -17,7 +17,7 @@ from pliant.labelling.files.base import Box
 from pliant.labelling.found import Found
 from pliant.labelling.frames import save_distinct_frames
 from pliant.labelling.loop import Loop
-from pliant.labelling.photo import Photo, State
+from pliant.labelling.photo import FolderPhoto, State
 from pliant.labelling.web.pictures import picture
 from pliant.labelling.web.status import row, status
 
@@ -35,14 +35,14 @@ class SentBox(BaseModel):
     confidence: Number | None = None
 
 
-class Boxes(BaseModel):
+class SentBoxes(BaseModel):
     boxes: list[SentBox] = Field(max_length=MAX_BOXES)
 
     def as_boxes(self) -> list[Box]:
         return [Box(**dict(box)) for box in self.boxes]
 
 
-class Edit(Boxes):
+class Edit(SentBoxes):
     state: State
     version: str
     writer: str = Field(min_length=1)
@@ -53,7 +53,7 @@ def routes(loop: Loop) -> APIRouter:
     api, folder = APIRouter(), loop.folder
     frames_done: dict[str, float] = {}
 
-    def photo_of(id: str) -> Photo:
+    def photo_of(id: str) -> FolderPhoto:
         if id not in folder.photos:
             raise HTTPException(404, "the photo is no longer in the folder")
         return folder.photos[id]
@@ -95,7 +95,7 @@ def routes(loop: Loop) -> APIRouter:
         return reply(offer and {"threshold": offer.threshold, "boxes": _pending(offer.found)})
 
     @api.post("/photos/{id}/similar")
-    def find_similar(id: str, given: Boxes) -> Response:
+    def find_similar(id: str, given: SentBoxes) -> Response:
         photo, boxes = photo_of(id), given.as_boxes()
         photo.check_inside()
         drawn = [box for box in boxes if not box.pending and not box.ignore]

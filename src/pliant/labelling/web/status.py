@@ -5,7 +5,7 @@ from typing import Any
 
 from pliant.labelling.frames import frames_folder
 from pliant.labelling.loop import Loop
-from pliant.labelling.photo import Photo
+from pliant.labelling.photo import FolderPhoto
 from pliant.labelling.training import Training
 
 MAX_PROBLEMS, MAX_DOUBTS, UPCOMING = 50, 30, 12
@@ -50,7 +50,7 @@ def status(loop: Loop, listing: int, since: int) -> dict[str, Any]:
     }
 
 
-def row(photo: Photo) -> dict[str, Any]:
+def row(photo: FolderPhoto) -> dict[str, Any]:
     state = (
         "unreadable"
         if photo.fault
