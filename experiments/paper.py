@@ -30,6 +30,7 @@ def table2(study: Study, _) -> dict:
         "unshared": lambda: study.column("unshared", SIX, method="unshared"),
         "dpm": lambda: study.column("dpm", method="dpm"),
         "dictionary": lambda: study.column("dictionary"),
+        "patches": lambda: study.column("patches", method="patches"),
         "plain": lambda: study.scores("plain", lambda: plain(study.model("dictionary"))),
         "common": lambda: study.column("common", SIX, basis=lambda: common_basis(study)),
         "continuous": lambda: study.scores(

@@ -1,4 +1,5 @@
 import json
+from io import BytesIO
 
 import numpy as np
 import pytest
@@ -190,3 +191,10 @@ def test_the_command(fit, bent, scene, tmp_path, monkeypatch, capsys):
         code, _, err = run(line)
         assert code == 2
         assert cause in err
+
+
+def test_a_notebook_shows_the_source_beside_the_warped_target(fit):
+    picture = np.array(Image.open(BytesIO(fit._repr_png_())))
+    source, warped, _ = np.hsplit(picture, 3)
+    np.testing.assert_array_equal([source, warped], [fit.source, fit.warp()])
+    assert repr(fit).startswith(f"<Alignment: distance {fit.distance:.3f}")

@@ -14,6 +14,7 @@ from pliant.detection.locating import CANDIDATE
 from pliant.detection.models import Rigid
 from pliant.detection.models.alternatives import Dictionary, Unshared
 from pliant.detection.models.parts import Parts
+from pliant.detection.models.patches import Patches
 from pliant.detection.models.regions import Regions
 from pliant.detection.pyramid import Placements, Pyramid, whole_level
 from pliant.detection.scanning import ScanSettings, Search
@@ -25,7 +26,7 @@ from pliant.numerics import boxes
 from pliant.training.examples import Examples
 
 HOG = get_features("hog")
-KINDS = ["rigid", "dictionary", "unshared", "parts", "regions"]
+KINDS = ["rigid", "dictionary", "unshared", "parts", "regions", "patches"]
 
 
 def random_component(rng, kind, rows=3, columns=4):
@@ -43,9 +44,13 @@ def random_component(rng, kind, rows=3, columns=4):
         return replace(model, biases=weights(3, count))
     if kind == "unshared":
         return Unshared(*common, weights(count, *fine, 32))
-    if kind == "parts":
+    if kind in ("parts", "patches"):
         costs = np.abs(weights(3, 4)) * np.float32([0.1, -0.3, 0.2, 0.3])
-        return Parts(*common, weights(3, 3, 3, 32), np.array([[0, 0], [5, 1], [2, 3]]), costs)
+        parts = weights(3, 3, 3, 32), np.array([[0, 0], [5, 1], [2, 3]]), costs
+        if kind == "parts":
+            return Parts(*common, *parts)
+        model = Patches(*common, *parts, 30 * weights(19, *fine, 2), weights(2, *fine, 2))
+        return replace(model, biases=0.1 * weights(19))  # more flows than a vector holds
     return Rigid(*common)
 
 
@@ -64,6 +69,15 @@ def literal_score(component, root, fine):
         )
     if isinstance(component, Unshared):
         return score + max(component.biases + [np.vdot(cells, inner) for cells in component.fine])
+    if isinstance(component, Patches):
+        totals = component.biases.astype(float)
+        dy, dx = np.mgrid[-2:3, -2:3].reshape(2, -1)
+        for part, (x, y), cost in zip(component.parts, component.anchors, component.costs, strict=True):
+            responses = [np.vdot(part, fine[top:, left:][:3, :3]) for top, left in np.c_[y + dy, x + dx] + 4]
+            for index, flow in enumerate(component.flows):
+                u, v = np.array([dx, dy]) - flow[y : y + 3, x : x + 3].mean(axis=(0, 1))[:, None]
+                totals[index] += max(responses - cost @ [u * u, u, v * v, v])
+        return score + totals.max()
     if isinstance(component, Parts):
         for part, (x, y), cost in zip(component.parts, component.anchors, component.costs, strict=True):
             score += max(
@@ -180,6 +194,16 @@ def test_continuous_search_finds_a_flow_between_the_dictionarys(rng):
     window = Windows(template.ravel(), 32, np.array([0]), np.array([8]))
     gain = component.continuous_gains(window, np.array([1]), mirrored=False)[0]
     assert np.isclose(gain, np.vdot(template, template - warp(template, flows[1])), rtol=1e-4)
+
+
+def test_patches_report_their_flow_and_refine_it(rng):
+    view, component = random_view(rng), random_component(rng, "patches")
+    windows = Pyramid(view, [whole_level(view, 8)], component.footprint).placements(slice(None), (3, 4))
+    _, choices = component.score(windows, True)
+    assert len(set(component.reported_choices(choices)) & set(range(19))) > 1
+    assert component.reported_choices(choices).max() < 19
+    gains = component.continuous_gains(windows.fine, choices, True)
+    assert gains.min() >= 0 and gains.max() > 0
 
 
 @pytest.mark.parametrize("overlap", [0.3, 0.5, 0.7])

@@ -1,21 +1,23 @@
 """The result of aligning two images."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
-from importlib import import_module
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
+from PIL import Image
 
 from pliant.alignment.grids import Grid
 from pliant.alignment.levels import Mapping
 from pliant.errors import OptionError
+from pliant.io.images import encode_picture
 from pliant.io.writing import PathLike, write_file
 from pliant.numerics.arrays import Array, Pixels
 
 _PIXELS_AT_ONCE = 1 << 18
 _MESH_CELLS = 64
+_NOTEBOOK_SIZE = (1200, 400)
 
 
 @dataclass(frozen=True)
@@ -28,7 +30,7 @@ class Terms:
     constraint: float
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Alignment:
     """Where the pixels of `source` lie in `target`, as `align` found it.
 
@@ -60,9 +62,9 @@ class Alignment:
     array([ 76, 108])
     """
 
-    source: Pixels = field(repr=False)
-    target: Pixels = field(repr=False)
-    _mapping: Mapping = field(repr=False)
+    source: Pixels
+    target: Pixels
+    _mapping: Mapping
     terms: Terms
     distance: float
 
@@ -139,9 +141,15 @@ class Alignment:
             file.write(b"PIEH" + np.array(self.flow.shape[1::-1], "<i4").tobytes())
             file.write(self.flow.astype("<f4", copy=False).data)
 
+    def __repr__(self) -> str:
+        return f"<Alignment: distance {self.distance:.3f}, energy {self.energy:.1f}>"
+
     def _repr_png_(self) -> bytes:
-        # Imported by name, because reports lie above this layer.
-        return import_module("pliant.report.notebook").alignment_png(self)
+        """The source, the target bent to lie over it, and the two blended."""
+        warped = self.warp()
+        picture = Image.fromarray(np.hstack([self.source, warped, self.source // 2 + warped // 2]))
+        picture.thumbnail(_NOTEBOOK_SIZE)
+        return encode_picture(picture, ".png")
 
 
 def _of_size(array: ArrayLike, image: Pixels, name: str) -> Array:

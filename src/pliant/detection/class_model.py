@@ -103,6 +103,13 @@ class ClassModel:
     calibration: Calibration = Calibration()
     estimate: Estimate | None = None
 
+    def __repr__(self) -> str:
+        (smallest, largest), count = self.size_range, len(self.components)
+        return (
+            f"<ClassModel: {self.label}, {count} component{'s' * (count != 1)}, "
+            f"{smallest:.0f} to {largest:.0f} px>"
+        )
+
     @property
     def size_range(self) -> Range:
         return self.sizes.pixels

@@ -41,11 +41,16 @@ def flat_cells(length: int, dtype: Any = np.float32) -> Array:
 
 
 class Filters:
-    """(count, rows, columns, channels) filters, packed on first use for floats or for bytes."""
+    """(count, rows, columns, channels) filters, packed on first use for floats or for bytes.
 
-    def __init__(self, filters: Array, quantizer: Quantizer) -> None:
+    With `corners` they come in pairs, and each pair lies at its own x, y from a window's corner.
+    """
+
+    def __init__(self, filters: Array, quantizer: Quantizer, corners: Array | None = None) -> None:
         self._filters, self._quantizer, self.count = filters, quantizer, len(filters)
-        self._together = self.count if self.count <= 2 else _PAIR[1] if self.count <= 4 else _WIDE[1]
+        in_pairs = self.count <= 4 or corners is not None
+        self._together = min(self.count, _PAIR[1]) if in_pairs else _WIDE[1]
+        self.corners = np.zeros((self.count, 2), np.int64) if corners is None else corners.astype(np.int64)
 
     @cached_property
     def for_floats(self) -> tuple[Array, int, int, int, Array]:
@@ -92,7 +97,7 @@ class Windows:
         """(filters, windows) dot products."""
         scores = np.empty((filters.count, len(self)), np.float32)
         packed = filters.for_bytes if self.cells.itemsize == 1 else filters.for_floats
-        _correlate(self.cells, self.channels, self.starts, self.strides, *packed, scores)
+        _correlate(self.cells, self.channels, self.starts, self.strides, filters.corners, *packed, scores)
         return scores
 
     def cut(self, rows: int, columns: int) -> Array:
@@ -164,6 +169,7 @@ def _correlate(
     channels: int,
     starts: Array,
     strides: Array,
+    corners: Array,
     packed: Array,
     together: int,
     rows: int,
@@ -176,10 +182,12 @@ def _correlate(
     places, out = np.empty(16, np.int64), np.empty(32, np.float32)
     for first_filter in range(0, len(scores), together):
         weights = packed[first_filter * rows * steps * (4 * LANES // packed.itemsize) :]
+        x, y = corners[first_filter // together, 0], corners[first_filter // together, 1]
         for first in range(0, len(starts), batch):
             for i in range(batch):
                 window = np.uint64(min(first + i, len(starts) - 1))
-                places[2 * i], places[2 * i + 1] = starts[window] * channels, strides[window] * channels
+                places[2 * i] = (starts[window] + y * strides[window] + x) * channels
+                places[2 * i + 1] = strides[window] * channels
             if together == 1:
                 _single_tile(cells, places, weights, rows, steps, out)
             elif together == 2:

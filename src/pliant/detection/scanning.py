@@ -156,6 +156,7 @@ class Search:
                     component.part_places(choices), hits.mirrored
                 )
             template = templates.number[class_index, component_index, hits.mirrored]
+            choices = component.reported_choices(choices)
             scored.append(Scored(np.full(len(kept), template), places, scores, choices, shifts))
         return scored
 

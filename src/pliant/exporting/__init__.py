@@ -6,9 +6,6 @@ import onnx
 
 import pliant
 from pliant.detection.detector import Confidence, Detector, check_detector
-from pliant.detection.models import Rigid
-from pliant.detection.models.alternatives import Alternatives
-from pliant.detection.models.regions import Regions
 from pliant.errors import OptionError
 from pliant.exporting.graph import BYTE, Graph, Outputs
 from pliant.exporting.ranking import rank_objects
@@ -91,7 +88,7 @@ def _obstacle(detector: Detector) -> str | None:
         return "it has no second stage; train it again with the default features and box regression"
     if detector.rotate:
         return "it searches turned copies of each image, which the file cannot; train it without rotate"
-    if not all(isinstance(component, Rigid | Alternatives | Regions) for component in components):
+    if any(component.window_filters() is None for component in components):
         return f"the method {detector.method} is not a fixed set of filters; train it with the default method"
     if any(shapes.weights is None for shapes in detector.shapes):
         return "its masks or points are the means of its templates; train it again with the defaults"

@@ -10,12 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pliant.deformation.flow import spread
 from pliant.detection.box_regression import _MAX_SHIFT
 from pliant.detection.class_model import ClassModel, _unenlarged
 from pliant.detection.models import Component
-from pliant.detection.models.alternatives import Alternatives
-from pliant.detection.models.regions import Regions
 from pliant.detection.scanning import _GATE_SLACK, _OVERSIZE, ALWAYS_KEPT, LOWEST_SCORE
 from pliant.detection.second_stage import FINEST_CELL
 from pliant.detection.sizes import _MAX_SHRINKING, MIN_SIZE, SizeRange
@@ -179,7 +176,8 @@ def _scan(
     component, cascade = model.components[index], model.cascade
     gate_scores = gate_scores + (cascade.gates[index] if cascade else component).biases[0]
     chosen = _above(gate_scores, cascade.threshold - _GATE_SLACK if cascade else LOWEST_SCORE)
-    choices = _choices(component)
+    choices = component.window_filters()
+    assert choices is not None
     filters, biases = _filters(model, index, choices, mirrored)
     places = pyramid.places[start + chosen]
     windows = pyramid.cells[_window_cells(places, start + chosen, component)]
@@ -193,20 +191,6 @@ def _scan(
     return geometry.table(geometry.clip(found + shifts, image_size), scores[:, None])[
         _above(scores, LOWEST_SCORE)
     ]
-
-
-def _choices(component: Component) -> Array:
-    """(groups, options, rows, columns, channels) filters. A window's score adds up each group's best."""
-    if isinstance(component, Regions):
-        owners = component._owners.reshape(*component.shape, 1)
-        regions = [component.fine * (owners == region) for region in range(len(component.regions))]
-        choices = np.array([[spread(own, flow) for flow in component.flows] for own in regions])
-    elif isinstance(component, Alternatives):
-        choices = component.deformed()[None].copy()
-    else:
-        choices = np.zeros((1, 1, *component.root.shape), np.float32)
-    choices[0] += component.root
-    return choices
 
 
 def _filters(model: ClassModel, index: int, choices: Array, mirrored: bool) -> tuple[Array, Array]:

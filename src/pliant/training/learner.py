@@ -47,6 +47,7 @@ class Learner:
         self.options, self.recipe, self._model = options, options.recipe, model
         self._positive_weight = self.recipe.positive_weight
         self.near: list[list[Positive]] = []
+        self.gate_threshold = 0.0  # the finished model's; mining may let more through
         self.start(
             model, [Examples.none(root.footprint, root.features.quantizer) for root in model.components]
         )
@@ -140,6 +141,8 @@ class Learner:
         model = replace(
             _with_gates(self._model, kept), components=tuple(components), boxing=Boxing(tuple(regressors))
         )
+        if model.cascade:
+            model = replace(model, cascade=replace(model.cascade, threshold=self.gate_threshold))
         return model if components else None
 
     def _fit(self, problem: SvmProblem, converge: bool) -> SvmProblem:

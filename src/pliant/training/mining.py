@@ -108,9 +108,9 @@ def sample_root_scores(
     return [np.concatenate(some) for some in scores]
 
 
-def gate_threshold(windows: Array, positives: Array, recipe: Recipe) -> float:
+def gate_threshold(windows: Array, positives: Array, share: float, recipe: Recipe) -> float:
     """From root scores: a small share of all windows pass, and more if that would stop many positives."""
-    strict, lenient = np.quantile(windows, np.subtract(1, recipe.gate_passes))
+    strict, lenient = np.quantile(windows, 1 - np.multiply(share, recipe.gate_passes))
     return float(min(np.clip(np.quantile(positives, recipe.gate_stops), lenient, strict), LOWEST_SCORE))
 
 

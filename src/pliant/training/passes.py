@@ -118,7 +118,11 @@ class Passes:
                 components.append(component)
                 positives.append(problem.positives.chosen_by(component, choices))
             positive_scores = np.concatenate([problem.positives.scores for problem in learner.problems])
-            threshold = mining.gate_threshold(np.concatenate(scores), positive_scores, recipe)
+            usual, learner.gate_threshold = (
+                mining.gate_threshold(np.concatenate(scores), positive_scores, share, recipe)
+                for share in (1, self.options.method.model.gate_share)
+            )
+            threshold = usual if len(self.photos) < recipe.ample_photos else learner.gate_threshold
             cascade = Cascade(learner.model.components, threshold, recipe.gate_slope)
             learner.start(replace(learner.model, components=tuple(components), cascade=cascade), positives)
 

@@ -12,7 +12,7 @@ from pliant.refinement.heads import BACKBONE_WIDTHS
 
 @dataclass(frozen=True)
 class Recipe:
-    method: str = "dictionary"
+    method: str = "patches"
 
     # The schedule. A round chooses every box's window anew, then mines negatives.
     root_rounds: int = 3  # the windows of most boxes have settled by then
@@ -104,6 +104,7 @@ class Recipe:
 
     # Gates.
     gate_passes: tuple[float, float] = (0.015, 0.06)  # of all windows: for speed, and at most
+    ample_photos: int = 1000  # fewer give too few negatives behind a stricter gate, so mining keeps these
     gate_stops: float = 0.1  # of the positives; their neighbours usually pass
     gate_slope: float = 2.0  # windows that the gate stops then hardly count, even if they are scored
     gate_visit_divisor: int = 4  # a quantile needs few images
@@ -231,11 +232,12 @@ class Recipe:
 
 
 HOG = Recipe()
-# Colour changes at an object's outline, so templates are larger and see across it.
-COLOUR = replace(HOG, template_cells=(47, 78), context_cells=1)
+# Colour changes at an object's outline, so templates are larger and see across it. With so many channels,
+# patches can tell a forgotten object from the labelled ones, and then miss others like it.
+COLOUR = replace(HOG, method="dictionary", template_cells=(47, 78), context_cells=1)
 # A cell already sees its surroundings. A turned copy costs a run of the network, which hardly tells it from
-# the original.
-BACKBONE = replace(HOG, template_cells=(25, 64), tilts=(0.0, 0.0))
+# the original. There are no fine cells for patches to slide over.
+BACKBONE = replace(HOG, method="dictionary", template_cells=(25, 64), tilts=(0.0, 0.0))
 # Templates are one witness of three, on the maps of one pass: small ones, briefly trained, do as well.
 TWO_STAGES = replace(
     BACKBONE,

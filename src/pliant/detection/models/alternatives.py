@@ -25,13 +25,13 @@ from pliant.detection.models.base import (
     discriminant,
 )
 from pliant.detection.models.continuous import climb_gains
-from pliant.detection.models.flows import build_dictionary, flows_from_mean, match
+from pliant.detection.models.flows import build_dictionary, flows_from, flows_from_mean
 from pliant.detection.pyramid import Placements, Shape
 from pliant.numerics.arrays import Array
 from pliant.numerics.kernels import kernel
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Alternatives(Component):
     fine: Array
 
@@ -71,6 +71,9 @@ class Alternatives(Component):
             fine=fine.reshape(self.fine.shape),
         )
 
+    def window_filters(self) -> Array:
+        return (self.root + self.deformed())[None]
+
     @property
     def _head(self) -> int:
         return len(self.biases) + self.root.size
@@ -80,7 +83,7 @@ class Alternatives(Component):
         return self.twins(self.deformed())
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Dictionary(Alternatives):
     """`fine` is one template. Its m `flows` vary along the k `bases`; each is (rows, columns, 2)."""
 
@@ -103,7 +106,7 @@ class Dictionary(Alternatives):
 
     def relearned(self, positives: Crops, growth: Growth) -> tuple[Self, Array]:
         """A new dictionary, from the flows that take the trained template to each positive."""
-        matched = np.concatenate([match(self.fine, fine, growth) for _, _, fine in positives.crops()])
+        matched = flows_from(self.features, self.fine, positives, growth)
         flows, choices, bases = build_dictionary(matched, growth)
         biases = np.full(len(flows), self.biases.mean(), np.float32)
         return replace(self, flows=flows, bases=bases, biases=biases), choices
@@ -139,7 +142,7 @@ class Dictionary(Alternatives):
         return bilinear_taps(self.flows, self.fine.shape)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Unshared(Alternatives):
     """`fine` is (m, rows, columns, channels)."""
 

@@ -78,6 +78,8 @@ class Component(ABC):
     """Whether it reads fine cells, and so is grown from a trained root and scored behind a gate."""
     reach: ClassVar[int] = 0
     """The fine cells that it reads beyond its window."""
+    gate_share: ClassVar[float] = 1.0
+    """Of the recipe's windows that pass a gate, the share that it wants."""
 
     features: Features
     root: Array
@@ -150,12 +152,24 @@ class Component(ABC):
         """Which of its `deformation_count` deformations each choice is most like."""
         return choices if self.deformation_count else np.zeros_like(choices)
 
+    def reported_choices(self, choices: Array) -> Array:
+        """What detections give as their `deformations`."""
+        return choices
+
     def part_places(self, choices: Array) -> Array:
         """(N, parts, 2) x, y of any free parts from the middle of the window, in window sides."""
         return np.empty((len(choices), 0, 2))
 
     def portrait(self) -> Portrait:
         return Portrait({})
+
+    def window_filters(self) -> Array | None:
+        """(groups, options, rows, columns, channels) filters, for features with cells of one size.
+
+        With the `biases` in the same order, the score is the sum of each group's best response. None if
+        the model is no such set.
+        """
+        return None
 
     def root_scores(self, windows: Windows, mirror: bool) -> Array:
         """(1 or 2, windows) responses of the root and, with `mirror`, of its twin, in one sweep."""
@@ -178,6 +192,9 @@ class Component(ABC):
     def _read(cls, header: Header, fine_shape: Shape, channels: int) -> dict[str, Any]:
         """The biases, and the fields of the subclass."""
         return {"biases": header.array("biases", 1)}
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__}: {self.shape[1]}×{self.shape[0]} cells, {self.length} weights>"
 
     def __getstate__(self) -> dict[str, Any]:
         """Without the packed filters, which are many times larger."""

@@ -1,7 +1,10 @@
 """A dictionary of flows, from the fine cells under a component's positives (section 4 of the paper)."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
+from pliant.alignment.grids import inner
 from pliant.deformation.dictionary import Basis, cluster_flows
 from pliant.deformation.matching import match_blocks, move_products
 from pliant.detection.models.base import Crops, Growth
@@ -15,11 +18,22 @@ _SMOOTHNESS = 0.5  # in standard deviations of a cell's costs
 def flows_from_mean(features: Features, positives: Crops, growth: Growth) -> Array:
     """(N, rows, columns, 2) flows from the whitened mean of the positives' fine cells to each of them."""
     whiten = features.whitening.whiten
-    mean = whiten(np.divide(sum(fine.sum(axis=0) for _, _, fine in positives.crops()), len(positives)))
-    return np.concatenate([match(mean, whiten(fine), growth) for _, _, fine in positives.crops()])
+    mean = whiten(np.divide(sum(fine.sum(axis=0) for fine in _cells(features, positives)), len(positives)))
+    return np.concatenate([_match(mean, whiten(fine), growth) for fine in _cells(features, positives)])
 
 
-def match(template: Array, examples: Array, growth: Growth) -> Array:
+def flows_from(features: Features, template: Array, positives: Crops, growth: Growth) -> Array:
+    """(N, rows, columns, 2) flows from a trained fine template to each of the positives."""
+    return np.concatenate([_match(template, fine, growth) for fine in _cells(features, positives)])
+
+
+def _cells(features: Features, positives: Crops) -> Iterator[Array]:
+    """Chunks of the positives' fine cells, without any margin."""
+    for _, root, fine in positives.crops():
+        yield inner(fine, (fine.shape[1] - features.fine_ratio * root.shape[1]) // 2)
+
+
+def _match(template: Array, examples: Array, growth: Growth) -> Array:
     """The flows that take a template to each of (N, rows, columns, channels) examples."""
     if growth.flow_source == "blocks":
         return match_blocks(template, examples)

@@ -26,7 +26,7 @@ _MOVE_SCALE, _MIN_QUADRATIC_COST = 0.3, 0.001
 _PARTS, _PART_SIDE, _FIRST_COST = 8, 3, 0.01
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Parts(Component):
     """`parts` (P, rows, columns, channels); `anchors` (P, 2), the x, y of their top left in fine cells."""
 
@@ -40,10 +40,7 @@ class Parts(Component):
     @classmethod
     def grow(cls, root: Component, positives: Crops, growth: Growth) -> tuple[Self, None]:
         """Parts cut from the enlarged root, one after another where the most positive energy is left."""
-        from scipy.ndimage import zoom
-
-        ratio = root.features.fine_ratio
-        enlarged = zoom(root.root, (ratio, ratio, 1), order=1, mode="nearest", grid_mode=True) / ratio**2
+        ratio, enlarged = root.features.fine_ratio, enlarged_root(root)
         rows, columns = (min(_PART_SIDE * ratio, side) for side in enlarged.shape[:2])
         energy = (np.maximum(enlarged, 0) ** 2).sum(axis=2)
         anchors = []
@@ -54,52 +51,51 @@ class Parts(Component):
             # Not 0, so that a small root's last parts still spread out.
             energy[y : y + rows, x : x + columns] *= 0.1
         parts = np.stack([enlarged[y : y + rows, x : x + columns] for x, y in anchors])
-        costs = np.tile(np.array([_FIRST_COST, 0, _FIRST_COST, 0], np.float32), (_PARTS, 1))
+        costs = first_costs(_PARTS)
         return cls(root.features, root.root, root.biases, root.extent, parts, np.array(anchors), costs), None
 
     def score(self, placements: Placements, mirrored: bool) -> tuple[Array, Array]:
         scores = placements.root.correlate(self._roots[mirrored])[0] + self.biases[0]
-        choices, fine = np.zeros(len(scores), np.int64), placements.fine
-        if not len(scores):
-            return scores, choices
-        # Neighbouring windows want the same responses: compute each once. The set is the same for every
-        # part but for the shift to its anchor.
-        corners = fine.moved(-REACH, -REACH)
-        first = int(corners.starts.min())
-        slots = np.zeros(int((corners.starts + _SPAN * corners.strides).max()) - first, np.int32)
-        starts, strides, rows = _reachable(corners.starts - first, corners.strides, slots)
-        reached = Windows(fine.cells, fine.channels, starts + first, strides)
-        width = self.shape[1] * self.features.fine_ratio - self.parts.shape[2]
-        for part, (x, y) in enumerate(self.anchors.tolist()):
-            pairs = reached.moved(y, width - x if mirrored else x).correlate(self._parts[part][mirrored])
-            _add_best_moves(
-                pairs, rows, self._penalties[part], mirrored, _SPAN ** (2 * part), scores, choices
-            )
+        choices = np.zeros(len(scores), np.int64)
+        if len(scores):
+            responses, rows = self._responses(placements.fine, mirrored)
+            for part, (pairs, penalties) in enumerate(zip(responses, self._penalties, strict=True)):
+                _add_best_moves(pairs, rows, penalties, mirrored, _SPAN ** (2 * part), scores, choices)
         return scores, choices
 
     def moves(self, choices: Array) -> Array:
         """(N, P, 2) dx, dy of the parts, before any mirroring."""
-        digits = choices[:, None] // _SPAN ** np.arange(2 * len(self.parts)) % _SPAN
-        return digits.reshape(len(choices), len(self.parts), 2) - REACH
+        span = 2 * self.reach + 1
+        digits = choices[:, None] // span ** np.arange(2 * len(self.parts)) % span
+        return digits.reshape(len(choices), len(self.parts), 2) - self.reach
 
     def part_places(self, choices: Array) -> Array:
         middles = self.anchors + self.moves(choices) + np.divide(self.parts.shape[2:0:-1], 2)
         return middles / (self.features.fine_ratio * self.extent) - 0.5
 
-    def portrait(self) -> Portrait:
+    @property
+    def outlines(self) -> Array:
+        """(P, 4) boxes of the parts at their anchors."""
+        return np.hstack([self.anchors, self.anchors + self.parts.shape[2:0:-1]])
+
+    @cached_property
+    def fine(self) -> Array:
+        """The parts at their anchors, as one template."""
         rows, columns = (side * self.features.fine_ratio for side in self.shape)
-        at_rest = np.zeros((rows, columns, self.root.shape[2]), np.float32)
-        corners = np.hstack([self.anchors, self.anchors + self.parts.shape[2:0:-1]])
-        for part, (left, top, right, bottom) in zip(self.parts, corners, strict=True):
-            at_rest[top:bottom, left:right] += part
-        return Portrait({"Parts": at_rest}, corners)
+        template = np.zeros((rows, columns, self.root.shape[2]), np.float32)
+        for part, (left, top, right, bottom) in zip(self.parts, self.outlines, strict=True):
+            template[top:bottom, left:right] += part
+        return template
+
+    def portrait(self) -> Portrait:
+        return Portrait({"Parts": self.fine}, self.outlines)
 
     def feature_vector(self, root: Array, fine: Array, choices: Array, out: Array) -> None:
-        moves, head = self.moves(choices), self.costs.size + self.root.size
-        out[:, : self.costs.size] = -_MOVE_SCALE * np.stack([moves**2, moves], axis=-1).reshape(len(out), -1)
+        strains, head = self._strains(choices), self.costs.size + self.root.size
+        out[:, : self.costs.size] = -_MOVE_SCALE * np.stack([strains**2, strains], -1).reshape(len(out), -1)
         out[:, self.costs.size : head] = root.reshape(len(root), -1)
         count, rows, columns, channels = fine.shape
-        x, y = np.moveaxis(self.anchors + moves + REACH, -1, 0)
+        x, y = np.moveaxis(self.anchors + self.moves(choices) + self.reach, -1, 0)
         starts = ((np.arange(count)[:, None] * rows + y) * columns + x).ravel()
         under_parts = Windows(fine.reshape(-1), channels, starts, np.full(len(starts), columns))
         out[:, head:] = under_parts.cut(*self.parts.shape[1:3]).reshape(count, -1)
@@ -124,21 +120,45 @@ class Parts(Component):
 
     @classmethod
     def _read(cls, header: Header, fine_shape: Shape, channels: int) -> dict[str, Any]:
+        return cls._read_parts(header, fine_shape, channels) | {"biases": header.array("biases", 1)}
+
+    @staticmethod
+    def _read_parts(header: Header, fine_shape: Shape, channels: int) -> dict[str, Any]:
         parts = header.array("parts", None, None, None, channels)
         anchors, costs = header.array("anchors", len(parts), 2), header.array("costs", len(parts), 4)
         if anchors.min() < 0 or (anchors + parts.shape[2:0:-1] > fine_shape[::-1]).any():
             raise ValueError("the field `anchors` puts a part outside its template")
-        return {"biases": header.array("biases", 1), "parts": parts, "anchors": anchors, "costs": costs}
+        return {"parts": parts, "anchors": anchors, "costs": costs}
+
+    def _strains(self, choices: Array) -> Array:
+        """(N, P, 2) moves that the parts pay for."""
+        return self.moves(choices)
+
+    def _responses(self, fine: Windows, mirrored: bool) -> tuple[Array, Array]:
+        """(P, 2, pairs) responses at the `_reachable` pairs of cells, and the first of each window's rows.
+
+        Neighbouring windows want the same responses, so each is computed once.
+        """
+        corners, span = fine.moved(-self.reach, -self.reach), 2 * self.reach + 1
+        first = int(corners.starts.min())
+        slots = np.zeros(int((corners.starts + span * corners.strides).max()) - first, np.int32)
+        starts, strides, rows = _reachable(corners.starts - first, corners.strides, span, slots)
+        responses = Windows(fine.cells, fine.channels, starts + first, strides).correlate(
+            self._parts[mirrored]
+        )
+        return responses.reshape(len(self.parts), 2, -1), rows
 
     @cached_property
-    def _parts(self) -> list[tuple[Filters, Filters]]:
+    def _parts(self) -> tuple[Filters, Filters]:
         """Each part at a cell and at the next: one filter alone would spend its time loading cells."""
 
-        def paired(part: Array) -> Filters:
-            both = [np.pad(part, ((0, 0), (shift, 1 - shift), (0, 0))) for shift in (0, 1)]
-            return Filters(np.stack(both), self.features.quantizer)
+        def paired(parts: Array, anchors: Array) -> Filters:
+            both = [np.pad(part, ((0, 0), (shift, 1 - shift), (0, 0))) for part in parts for shift in (0, 1)]
+            return Filters(np.stack(both), self.features.quantizer, anchors)
 
-        return [(paired(part), paired(self.features.mirror(part))) for part in self.parts]
+        width = self.shape[1] * self.features.fine_ratio - self.parts.shape[2]
+        mirrored = self.features.mirror(self.parts), self.anchors * [-1, 1] + [width, 0]
+        return paired(self.parts, self.anchors), paired(*mirrored)
 
     @cached_property
     def _penalties(self) -> Array:
@@ -149,17 +169,29 @@ class Parts(Component):
 METHODS = (Method("dpm", Parts),)
 
 
+def enlarged_root(root: Component) -> Array:
+    """A fine template that scores about as the root does."""
+    from scipy.ndimage import zoom
+
+    ratio = root.features.fine_ratio
+    return zoom(root.root, (ratio, ratio, 1), order=1, mode="nearest", grid_mode=True) / ratio**2
+
+
+def first_costs(parts: int) -> Array:
+    return np.tile(np.array([_FIRST_COST, 0, _FIRST_COST, 0], np.float32), (parts, 1))
+
+
 @kernel
-def _reachable(corners: Array, strides: Array, slots: Array) -> tuple[Array, Array, Array]:
+def _reachable(corners: Array, strides: Array, span: int, slots: Array) -> tuple[Array, Array, Array]:
     """The start and stride of the pairs of cells that cover the span × span squares.
 
     The pairs along a row of a square are consecutive. (windows, span) gives each row's first.
     """
     count = 0
     for window in range(len(corners)):
-        for row in range(_SPAN):
+        for row in range(span):
             line = slots[corners[window] + row * strides[window] :]
-            for column in range(0, _SPAN, 2):
+            for column in range(0, span, 2):
                 count += line[column] == 0
                 line[column] = strides[window]
     starts, their_strides = np.empty(count, np.int64), np.empty(count, np.int64)
@@ -169,9 +201,9 @@ def _reachable(corners: Array, strides: Array, slots: Array) -> tuple[Array, Arr
             if slots[cell]:
                 starts[count], their_strides[count], slots[cell] = cell, slots[cell], count
                 count += 1
-    rows = np.empty((len(corners), _SPAN), np.uint32)
+    rows = np.empty((len(corners), span), np.uint32)
     for window in range(len(corners)):
-        for row in range(_SPAN):
+        for row in range(span):
             rows[window, row] = slots[corners[window] + row * strides[window]]
     return starts, their_strides, rows
 

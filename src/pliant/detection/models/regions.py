@@ -16,7 +16,7 @@ from typing import Any, Self
 import numpy as np
 
 from pliant.deformation.dictionary import Basis, cluster_flows
-from pliant.deformation.flow import bilinear_taps, gather_cells, scatter_cells, warp
+from pliant.deformation.flow import bilinear_taps, gather_cells, scatter_cells, spread, warp
 from pliant.detection.correlation import Filters, Windows
 from pliant.detection.header import Header
 from pliant.detection.models.alternatives import add_best
@@ -30,7 +30,7 @@ from pliant.detection.models.base import (
     discriminant,
 )
 from pliant.detection.models.continuous import climb_gains
-from pliant.detection.models.flows import flow_basis, flow_count, flows_from_mean, match
+from pliant.detection.models.flows import flow_basis, flow_count, flows_from, flows_from_mean
 from pliant.detection.pyramid import Placements, Shape
 from pliant.numerics.arrays import Array
 
@@ -40,7 +40,7 @@ _AXES_A_BASIS = 4  # what varies within one region lies far down the list of pri
 _CLUSTERING_STARTS = 3
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Regions(Component):
     """`regions` (R, 4) are boxes that tile `fine`. `flows` (m, rows, columns, 2) holds each one's m flows
     side by side, and `biases` is (R, m).
@@ -73,7 +73,7 @@ class Regions(Component):
         ), choices
 
     def relearned(self, positives: Crops, growth: Growth) -> tuple[Self, Array]:
-        matched = np.concatenate([match(self.fine, fine, growth) for _, _, fine in positives.crops()])
+        matched = flows_from(self.features, self.fine, positives, growth)
         flows, bases, regions, choices = _learn(matched, growth)
         biases = np.full(
             (len(regions), len(flows)), self.biases.sum(axis=0).mean() / len(regions), np.float32
@@ -132,6 +132,13 @@ class Regions(Component):
         return Portrait(
             {"Fine template": self.fine}, self.regions, self.flows, self.biases.sum(axis=0), self.bases
         )
+
+    def window_filters(self) -> Array:
+        owners = self._owners.reshape(*self.shape, 1)
+        regions = [self.fine * (owners == region) for region in range(len(self.regions))]
+        filters = np.array([[spread(own, flow) for flow in self.flows] for own in regions])
+        filters[0] += self.root
+        return filters
 
     @classmethod
     def _read(cls, header: Header, fine_shape: Shape, channels: int) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from pliant.detection.pyramid import Placements
 from pliant.numerics.arrays import Array
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Rigid(Component):
     kind = "rigid"
     bends = False
@@ -32,6 +32,9 @@ class Rigid(Component):
 
     def with_weights(self, weights: Array, intercepts: Array) -> Self:
         return replace(self, root=weights.reshape(self.root.shape), biases=intercepts)
+
+    def window_filters(self) -> Array:
+        return self.root[None, None]
 
 
 METHODS = Method("roots", Rigid), Method("many-roots", Rigid, ("flows",), root_per_flow=True)
