@@ -116,8 +116,8 @@ def test_training_gives_the_local_model(client, demo_folder, tmp_path, monkeypat
     samples = pliant.load_dataset("scenes/train")[:4]
     labels = [["eel", "ray"][index % 2] for index in range(4)]
     data = pliant.Dataset(
-        pliant.Sample(one.path, one.boxes, [label] * len(one.boxes))
-        for one, label in zip(samples, labels, strict=True)
+        pliant.Sample(sample.path, sample.boxes, [label] * len(sample.boxes))
+        for sample, label in zip(samples, labels, strict=True)
     )
     pliant.train(data, jobs=client, features="colour").save(tmp_path / "far.pliant")
     pliant.train(data, jobs=1, features="colour").save(tmp_path / "near.pliant")

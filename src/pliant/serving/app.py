@@ -81,9 +81,9 @@ def create_app(
             admitted -= 1
 
     @app.get("/health")
-    async def health() -> schema.Health:
+    async def health() -> schema.Status:
         """It answers at once, however full the queue."""
-        return schema.Health(status="ok", classes=served)
+        return schema.Status(status="ok", classes=served)
 
     @app.get("/", include_in_schema=False)
     async def home() -> HTMLResponse:

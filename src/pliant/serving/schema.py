@@ -36,7 +36,7 @@ class Answer(BaseModel):
     drawing: str | None = Field(None, description="A JPEG as a data URL, if asked for")
 
 
-class Health(BaseModel):
+class Status(BaseModel):
     status: str
     classes: list[str]
 
