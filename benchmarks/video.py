@@ -25,10 +25,9 @@ def main(model, photo, min_size=None):
         with video_writer(clip := Path(folder, "clip.mp4"), 25) as write:
             for number in range(FRAMES):
                 write(np.roll(scene, 2 * number, axis=1), number / 25)
-        print(pliant.detect_batch(detector, clip, every=FRAMES // 3, track=True, **sizes))
+        print(pliant.detect_batch(detector, clip, every=FRAMES // 2, track=True, **sizes))
         for name, work in {
             "decode": lambda: sum(1 for _ in read_frames(clip)),
-            "detect": lambda: pliant.detect_batch(detector, clip, **sizes),
             "track": lambda: pliant.detect_batch(detector, clip, track=True, **sizes),
             "track, draw": lambda: pliant.detect_batch(
                 detector, clip, track=True, draw=Path(folder, "out"), **sizes

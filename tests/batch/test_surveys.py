@@ -72,6 +72,12 @@ def test_frames_like_the_training_photos_or_far_apart_are_not_surveyed():
     assert searched(video("L" * 50, shape=(240, 320, 3)))[1] == searched(video("L" * 50, rate=2))[1] == 50
 
 
+def test_a_live_frame_never_waits():
+    frames = iter(video("L" * 9))
+    chosen = Surveyor(Reader(), {}).choose(frames, live=True)
+    assert [next(chosen)[1] for _ in range(5)] == [False] * 5 and next(frames).number == 5
+
+
 def test_few_frames_wait_and_a_damaged_video_gives_all_its_good_ones():
     read, given = [], []
 

@@ -42,7 +42,8 @@ class Surveyor:
     def choose(self, frames: Iterable[Frame], live: bool = False) -> Iterator[tuple[Frame, bool]]:
         """Each frame, and whether `coarse_detector` is enough for it. `live` frames cannot wait to know."""
         waiting: list[Frame] = []
-        enough, due, previous, damage = False, -math.inf, -math.inf, None
+        previous: float | None = None
+        enough, due, damage = False, -math.inf, None
 
         def release() -> Iterator[tuple[Frame, bool]]:
             nonlocal enough, due
@@ -54,7 +55,8 @@ class Surveyor:
 
         try:
             for frame in frames:
-                dense, previous = not live and 0 <= frame.time - previous <= MAX_STEP_SECONDS, frame.time
+                step, previous = 0 if previous is None else frame.time - previous, frame.time
+                dense = not live and 0 <= step <= MAX_STEP_SECONDS
                 if not dense and waiting:
                     yield from release()
                 enough = enough and dense
