@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 import pliant
-from pliant.detection.shapes import ShapeModel
+from pliant.detection.shapes import ShapeModel, with_shapes
+from pliant.detection.view import View
 from pliant.numerics.boxes import iou
 from pliant.training.options import Options
 from pliant.training.photos import survey
@@ -65,6 +66,31 @@ def test_arrays_of_the_wrong_shape_are_named(with_head):
         owner[name] = owner[name][..., 1:]
         with pytest.raises(ValueError, match=f"`{name}`"):
             ShapeModel.restore(damaged, True)
+
+
+def test_a_head_saved_without_its_crop_keeps_the_crop_that_it_had(with_head, flags):
+    state = with_head.shapes[0].state()
+    for name in ("crop_side", "overhang", "point_offset"):
+        del state[name]
+    del state["classes"][0]["cascade"]
+    model = ShapeModel.restore(state, True)
+    assert (model.crop_side, model.look_count(model.classes[0]), model.point_offset) == (160, 2, 0)
+    found = replace(with_head, shapes=(model,)).detect(flags[8].image, min_confidence=0)
+    assert found.mask_grids.shape[1:] == (64, 64)
+    assert not found.mask_margins.any()
+
+
+def test_a_mask_passes_the_edge_of_a_box_that_is_too_small(with_head, flags):
+    sample = flags[8]
+    found, view = (
+        with_head.detect(sample.image, min_confidence=0)[0],
+        View.of(sample.image, with_head.features, 0),
+    )
+    box = sample.boxes[0] + [3, 3, -3, -3]
+    mask = with_shapes(replace(found, boxes=box[None]), with_head.shapes, view, np.ones(1, bool), 1).mask(0)
+    left, top, right, bottom = box.round().astype(int)
+    mask[top:bottom, left:right] = False
+    assert (mask & sample.masks[0]).sum() > max(50, 0.6 * mask.sum())
 
 
 def test_going_on_with_boxes_alone_keeps_them(with_means, flags):

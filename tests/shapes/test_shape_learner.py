@@ -2,14 +2,14 @@ from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
-from scipy.special import log_softmax, softmax
+from scipy.special import expit, log_softmax, softmax
 
 from pliant.detection.shapes import Shape, ShapeModel
 from pliant.detection.view import View
 from pliant.features import get_features
 from pliant.refinement import shape_network
 from pliant.training.shape_examples import Labelled, find_flip, mean_shape
-from pliant.training.shape_learner import Patch, ShapeLearner, point_gradients
+from pliant.training.shape_learner import Patch, ShapeLearner, mask_gradient, point_gradients
 from pliant.training.shape_recipe import ShapeRecipe
 
 RECIPE = ShapeRecipe()
@@ -39,14 +39,29 @@ def test_point_gradients_are_those_of_the_literal_loss(rng):
         np.testing.assert_allclose(np.vdot(gradients[at], step[at]), expected, rtol=0.02)
 
 
+def test_the_mask_gradient_is_that_of_the_literal_loss(rng):
+    logits, step, masks = *rng.normal(size=(2, 3, 4, 4, 16)), rng.random((3, 4, 4, 16))
+    masks[2] = np.nan
+
+    def loss(values):
+        total = 0
+        for chances, mask in zip(expit(values[:2]), masks, strict=False):
+            total -= np.mean(mask * np.log(chances) + (1 - mask) * np.log(1 - chances))
+            total -= RECIPE.overlap_weight * np.sum(chances * mask) / np.sum(chances + mask - chances * mask)
+        return RECIPE.mask_weight * total / 3
+
+    expected = (loss(logits + 1e-4 * step) - loss(logits - 1e-4 * step)) / 2e-4
+    np.testing.assert_allclose(np.vdot(mask_gradient(logits, masks, RECIPE), step), expected, rtol=0.01)
+
+
 def test_points_and_masks_move_with_the_pixels():
     pixels, points = np.zeros((200, 200, 3), np.uint8), np.array([[80.0, 90], [120, 104]])
     pixels[87:93, 77:83, 0] = pixels[101:107, 117:123, 1] = 255
     labelled = Labelled("a", np.array([50.0, 65, 150, 135]), pixels[..., 0] > 0, points)
     recipe = replace(RECIPE, colour_spreads=(0, 0, 0), brightness=0)
-    patch = Patch.of(labelled, View.of(pixels, get_features("hog"), 0), True, recipe)
+    patch = Patch.of(labelled, View.of(pixels, get_features("hog"), 0), 160, True, recipe)
     own = mean_shape("a", [patch.shape], np.ones((1, 1)), np.arange(2), recipe)
-    model = ShapeModel((own,), True, 2, shape_network.first_weights(True, 2))
+    model = ShapeModel((own,), True, 2, shape_network.first_weights(True, 2), 160)
     batch = ShapeLearner(model, [patch], SimpleNamespace(maps=np.copy), 90, recipe)._batch([0])
 
     def middle(image):

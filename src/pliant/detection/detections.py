@@ -43,6 +43,8 @@ class Detections:
         In a tracked video, each object's id from 1, or -1 for one that was seen too briefly.
     classes : tuple of str
         All the model's classes, in its order.
+    mask_margins : (N,) float array or None
+        How far each of `mask_grids` reaches beyond every edge of its box, in sides of the box.
 
     Examples
     --------
@@ -66,6 +68,7 @@ class Detections:
     points: Array | None = None
     track_ids: Array | None = None
     classes: tuple[str, ...] = ()
+    mask_margins: Array | None = None
 
     def __len__(self) -> int:
         return len(self.scores)
@@ -103,9 +106,10 @@ class Detections:
         return masks
 
     def mask_patch(self, index: int) -> MaskPatch:
-        """The part of one mask that lies in its box."""
+        """The part of one mask that its grid covers."""
         assert self.mask_grids is not None
-        return MaskPatch.from_grid(self.mask_grids[index], self.boxes[index], self.image_size)
+        margin = 0.0 if self.mask_margins is None else self.mask_margins[index]
+        return MaskPatch.from_grid(self.mask_grids[index], self.boxes[index], self.image_size, margin)
 
     def mask(self, index: int) -> Array:
         """One (H, W) mask, without making the others."""

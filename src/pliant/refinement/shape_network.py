@@ -19,8 +19,8 @@ from pliant.refinement.tape import Weights
 
 MARGIN, SUBPIXELS = 2, 4
 """Cells around the box, and the mask's pixels along a cell."""
-MASK_CROP_SIDE, POINT_CROP_SIDE = 160, 128
-MASK_SIDE = SUBPIXELS * (MASK_CROP_SIDE // STRIDES[0] - 2 * MARGIN)
+MASK_SIDE = 64  # of a mean mask
+MAX_MIRRORED_SIDE = 160  # a larger crop leaves no time for a look at its mirror image
 _MASK_LAYERS = {"mask.classes": 0.0}
 _POINT_LAYERS = {"weight.classes": 0.0, "x.classes": 0.0, "y.classes": 0.0, "shown.classes": 3.0}  # biases
 OFFSET_UNIT = 0.1  # of the box's side
@@ -58,10 +58,6 @@ def first_weights(masks: bool, point_count: int) -> Weights:
             weights[name] = np.zeros((len(proposer["sides"]), count), np.float32)
             weights[f"{name}.bias"] = np.full(count, bias, np.float32)
     return weights
-
-
-def crop_side(masks: bool) -> int:
-    return MASK_CROP_SIDE if masks else POINT_CROP_SIDE
 
 
 def context(side: int) -> float:

@@ -1,6 +1,6 @@
 """The labelled objects that have a mask or points, and their mean shapes."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -30,18 +30,26 @@ class Labelled(NamedTuple):
         )
 
 
-def labelled_objects(photo: Photo, sample: Sample, chosen: Array) -> Iterator[Labelled]:
+def labelled_objects(photo: Photo, sample: Sample, chosen: Array, offset: float) -> Iterator[Labelled]:
     """Those of the `chosen` boxes of the photo that have a mask or points."""
     masks = sample.masks
     for at in chosen:
         row = photo.box_indices[at]
         mask = masks[row] if masks is not None and masks[row].any() else None
-        points = None if sample.points is None else sample.points[row]
+        points = None if sample.points is None else sample.points[row] + offset
         if points is not None:
             shown = np.isfinite(points).all(axis=1, keepdims=True)
             points = np.where(shown, points, np.nan) if shown.any() else None
         if mask is not None or points is not None:
             yield Labelled(str(photo.labels[at]), photo.boxes[at], mask, points)
+
+
+def point_offset(samples: Iterable[Sample]) -> float:
+    """Points that are all whole numbers name pixels, whose middles lie half a pixel further.
+
+    Without it, a mirrored example would be off by a whole pixel.
+    """
+    return 0.0 if any(own.points is not None and (own.points % 1 > 0).any() for own in samples) else 0.5
 
 
 def cut_mask(mask: Array, window: Array, side: int) -> Array:

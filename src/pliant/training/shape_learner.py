@@ -36,9 +36,9 @@ class Patch(NamedTuple):
     shape: Shape
 
     @classmethod
-    def of(cls, labelled: Labelled, view: View, turns: bool, recipe: ShapeRecipe) -> "Patch":
-        """An object that `turns` far needs as much room across as along."""
-        sides, crop = boxes.sides(labelled.box), shape_network.crop_side(labelled.mask is not None)
+    def of(cls, labelled: Labelled, view: View, crop: int, turns: bool, recipe: ShapeRecipe) -> "Patch":
+        """For crops of `crop` pixels. An object that `turns` far needs as much room across as along."""
+        sides = boxes.sides(labelled.box)
         extent = recipe.patch_context * (sides.max() / sides if turns else np.ones(2))
         window = boxes.around(boxes.centres(labelled.box), extent * sides)
         side = round(recipe.patch_context * crop / shape_network.context(crop))
@@ -71,7 +71,7 @@ class ShapeLearner:
         self.optimiser = Optimiser(start.weights, recipe.momentum)
         self._model, self._patches, self._network, self._recipe = start, patches, network, recipe
         self._classes, self._rotate = {own.label: own for own in start.classes}, min(rotate, 180)
-        self._side = shape_network.crop_side(start.has_masks)
+        self._side = start.crop_side
         self._places = grid_places(self._side, self._side)
         self._basis = self._warp_basis(self._places)
         _, classes, counts = np.unique([patch.label for patch in patches], False, True, True)
@@ -157,8 +157,14 @@ class ShapeLearner:
 
 
 def mask_gradient(logits: Array, masks: Array, recipe: ShapeRecipe) -> Array:
-    """Of the cross-entropy."""
-    return np.nan_to_num(sigmoid(logits) - masks) * (recipe.mask_weight / logits.size)
+    """Of the cross-entropy, less each crop's soft IoU, which makes thin objects count as much as others."""
+    chances, axes = sigmoid(logits), (1, 2, 3)
+    shared = (chances * masks).mean(axis=axes, keepdims=True)
+    union = (chances + masks).mean(axis=axes, keepdims=True) - shared + 1e-3
+    overlap = chances * (1 - chances) * (masks - (1 - masks) * shared / union) / union
+    return np.nan_to_num(chances - masks - recipe.overlap_weight * overlap) * (
+        recipe.mask_weight / logits.size
+    )
 
 
 def point_gradients(

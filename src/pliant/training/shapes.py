@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import chain
 
 import numpy as np
 
@@ -17,10 +19,18 @@ from pliant.execution.progress import Progress, tracked
 from pliant.numerics import boxes
 from pliant.numerics.arrays import Array
 from pliant.numerics.blas import one_blas_thread
-from pliant.refinement.shape_network import first_weights
+from pliant.refinement.shape_network import MARGIN, first_weights
 from pliant.training.options import Options
 from pliant.training.photos import Photo
-from pliant.training.shape_examples import find_flip, labelled_objects, mean_shape, smoothing_matrix
+from pliant.training.shape_cascade import Marked, learn_cascade
+from pliant.training.shape_examples import (
+    Labelled,
+    find_flip,
+    labelled_objects,
+    mean_shape,
+    point_offset,
+    smoothing_matrix,
+)
 from pliant.training.shape_learner import Patch, ShapeLearner
 from pliant.training.shape_recipe import ShapeRecipe
 
@@ -60,27 +70,44 @@ class ShapeTraining:
         recipe, stage, features = self.recipe, self.detector.second_stage, self.detector.features
         assert stage
 
-        def cut(photo: Photo, chosen: Array) -> list[Patch]:
-            objects = list(labelled_objects(photo, self.dataset[photo.sample_index], chosen))
+        side = recipe.crop_sides[not any(sample.has_masks for sample in self.dataset)]
+
+        def cut(photo: Photo, chosen: Array) -> list[tuple[Patch, Marked | None]]:
+            objects = self._objects(photo, chosen)
             if not objects:
                 return []
             view = View.of(photo.image, features, stage.finest_cell(photo.size))
-            return [Patch.of(labelled, view, self.options.rotate > 0, recipe) for labelled in objects]
+            return [
+                (
+                    Patch.of(own, view, side, self.options.rotate > 0, recipe),
+                    None if own.points is None else Marked.of(view, own.box, own.points),
+                )
+                for own in objects
+            ]
 
-        cuts = map_work(lambda pair: cut(*pair), self._chosen(), self.threads)
-        patches, classes = [patch for some in cuts for patch in some], []
-        for own in self.detector.models:
-            if shapes := [patch.shape for patch in patches if patch.label == own.label]:
-                if (flip := self._flip(own, shapes)) is not None:
-                    shapes += [shape.mirrored(flip) for shape in shapes]
-                mean = mean_shape(own.label, shapes, np.ones((1, len(shapes))), flip, recipe)
-                classes.append(replace(mean, smoothing=smoothing_matrix(shapes, recipe)))
-        model = self._model(classes)
-        if not classes:
+        def learn_class(own: ClassModel) -> ClassShape:
+            shapes = [patch.shape for patch in patches if patch.label == own.label]
+            if (flip := self._flip(own, shapes)) is not None:
+                shapes += [shape.mirrored(flip) for shape in shapes]
+            marks = [marked for patch, marked in cuts if marked and patch.label == own.label]
+            return replace(
+                mean_shape(own.label, shapes, np.ones((1, len(shapes))), flip, recipe),
+                smoothing=smoothing_matrix(shapes, recipe),
+                cascade=learn_cascade(marks, flip, self.options.seed, recipe.cascade),
+            )
+
+        cuts = list(chain.from_iterable(map_work(lambda pair: cut(*pair), self._chosen(), self.threads)))
+        patches = [patch for patch, _ in cuts]
+        taught = [own for own in self.detector.models if any(patch.label == own.label for patch in patches)]
+        with one_blas_thread():
+            model = self._model(list(map_work(learn_class, taught, self.threads)))
+        if not model.classes:
             return model
         outputs = model.has_masks, model.point_count
-        known = [old.weights for old in start if old.weights and (old.has_masks, old.point_count) == outputs]
-        model = replace(model, weights=known[-1] if known else first_weights(*outputs))
+        alike = (old for old in start if (old.has_masks, old.point_count, old.crop_side) == (*outputs, side))
+        known = [old.weights for old in alike if old.weights]
+        weights = known[-1] if known else first_weights(*outputs)
+        model = replace(model, weights=weights, crop_side=side, overhang=MARGIN)
         steps = max(
             recipe.steps_a_round[model.point_count > 0] * self.rounds * (recipe.effort_again if known else 1),
             recipe.min_steps,
@@ -96,7 +123,7 @@ class ShapeTraining:
         recipe = self.recipe
 
         def search(photo: Photo, chosen: Array, wanted: bool) -> list[tuple[str, int, Shape]]:
-            objects = list(labelled_objects(photo, self.dataset[photo.sample_index], chosen))
+            objects = self._objects(photo, chosen)
             if not (objects and wanted):
                 return [(labelled.label, -1, labelled.shape(labelled.box)) for labelled in objects]
             found, seen = self.detector.detect(photo.image, min_confidence=0, jobs=1), []
@@ -145,6 +172,13 @@ class ShapeTraining:
             chosen.setdefault(number, []).append(at)
         return [(self.photos[number], np.array(own)) for number, own in chosen.items()]
 
+    @cached_property
+    def _point_offset(self) -> float:
+        return point_offset(self.dataset)
+
+    def _objects(self, photo: Photo, chosen: Array) -> list[Labelled]:
+        return list(labelled_objects(photo, self.dataset[photo.sample_index], chosen, self._point_offset))
+
     def _flip(self, model: ClassModel, shapes: Sequence[Shape]) -> Array | None:
         if model.handed if self.options.mirror is None else not self.options.mirror:
             return None
@@ -154,4 +188,5 @@ class ShapeTraining:
         count = point_count(self.dataset) if any(own.points is not None for own in classes) else 0
         if not count:
             classes = [own if own.flip is None else replace(own, flip=own.flip[:0]) for own in classes]
-        return ShapeModel(tuple(classes), any(own.masks is not None for own in classes), count)
+        has_masks = any(own.masks is not None for own in classes)
+        return ShapeModel(tuple(classes), has_masks, count, point_offset=self._point_offset)
