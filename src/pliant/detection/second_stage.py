@@ -38,7 +38,7 @@ TEMPLATE_SCORES = -1.2, 0.5
 TEMPLATE_WEIGHT, PROPOSER_SHARE = 0.4, 0.6
 MIN_TEMPLATE_PROPOSAL = -0.5
 SAME_DETECTION, DECAY_WIDTH, MIN_PROBABILITY = 0.7, 0.25, 0.003
-SECOND_LOOKS = (0.0, 8), (0.1, 50), (0.2, math.inf)
+SECOND_LOOKS = (0.0, 8), (0.15, 40), (0.25, math.inf)
 """The refiner sees a candidate whose probability is above, and whose rank is below, those of any pair."""
 UNSEEN_VERDICT = 0.25  # of the proposer's probability
 _TILE, _TILE_MARGIN = 1280, 192

@@ -19,8 +19,8 @@ from pliant.refinement.tape import Node, Tape, Weights
 START_FILE = Path(__file__).parent / "start.heads"
 BACKBONE_WIDTHS = (24, 40, 112, 160, 960)
 """Of the network that the starting weights were trained on."""
-MIN_PROPOSAL, FEWEST_PROPOSALS, MAX_PROPOSALS = 0.04, 3, 3000
-SAME_PROPOSAL = 0.6
+MIN_PROPOSAL, FEWEST_PROPOSALS, MAX_PROPOSALS = 0.02, 3, 3000
+SAME_PROPOSAL = 0.7
 # Each layer's inputs, outputs, the gain of its noise, and its bias.
 _FIRST_REFINER = {
     "read": (networks.SUMMARY_LENGTH, 256, 0.6, 0),
