@@ -73,8 +73,8 @@ def test_several_zooms_tiles_rivals_and_weak_boxes(trained, outlines, unrounded,
     ]
     # The scanner runs the network again on an image in tiles, so the templates are given no say.
     for name, value in {
-        "_TILE": 256,
-        "_TILE_MARGIN": 32,
+        "TILE": 256,
+        "TILE_MARGIN": 32,
         "TEMPLATE_WEIGHT": 0,
         "MIN_TEMPLATE_PROPOSAL": 99,
     }.items():

@@ -14,7 +14,7 @@ from pliant.detection.second_stage import working_view
 from pliant.detection.view import View
 from pliant.exporting import templates
 from pliant.exporting.layers import channels_first
-from pliant.exporting.pixels import Octaves as GraphOctaves
+from pliant.exporting.pixels import GraphOctaves
 from pliant.exporting.search import zooms
 from pliant.exporting.suppression import suppress
 from pliant.features.resampling import Octaves

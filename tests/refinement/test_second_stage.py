@@ -18,7 +18,7 @@ from pliant.numerics import boxes
 from pliant.refinement.heads import Heads
 from pliant.refinement.losses import Truth
 from pliant.training.augmentation import Scene
-from pliant.training.recipe import HOG
+from pliant.training.recipe import HOG, TWO_STAGES
 from pliant.training.second_stage import best_box_share
 from pliant.training.symmetry import find_symmetry
 
@@ -110,7 +110,11 @@ def test_photos_that_the_start_saw_give_no_estimate(untaught, samples):
 
 @pytest.fixture(scope="module")
 def taught(tmp_path_factory, few_scenes):
-    return pliant.train(few_scenes), list(write_scenes(tmp_path_factory.mktemp("new"), 10, 2))
+    """With the whole schedule: after a sixth of it, shapes like fish lie at the threshold."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("pliant.training.recipe.TWO_STAGES", TWO_STAGES)
+        detector = pliant.train(few_scenes)
+    return detector, list(write_scenes(tmp_path_factory.mktemp("new"), 10, 2))
 
 
 def found_share(found, objects):

@@ -15,7 +15,7 @@ from pliant.numerics.arrays import Array
 INSIDE = 0.8
 _CLAIMS_AT_ONCE = 256
 # A claim of lower log-odds takes under 1% of a box's confidence.
-_WEAK_CLAIM = -5.0
+WEAK_CLAIM = -5.0
 
 
 def rank_objects(
@@ -37,7 +37,7 @@ def rank_objects(
         if model.calibration.rivals:
             contests.append((np.isin(labels, model.calibration.rivals), _coincide))
         if (nesting := model.suppression.nesting) < 1:
-            contests.append(((labels == model.label) & (own > _WEAK_CLAIM), partial(_hold, nesting)))
+            contests.append(((labels == model.label) & (own > WEAK_CLAIM), partial(_hold, nesting)))
         for theirs, meet in contests:
             mine = labels == model.label
             claim = _best_claims(records["box"][mine], own[mine], records["box"][theirs], own[theirs], meet)

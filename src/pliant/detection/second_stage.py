@@ -41,7 +41,7 @@ SAME_DETECTION, DECAY_WIDTH, MIN_PROBABILITY = 0.7, 0.25, 0.003
 SECOND_LOOKS = (0.0, 8), (0.15, 40), (0.25, math.inf)
 """The refiner sees a candidate whose probability is above, and whose rank is below, those of any pair."""
 UNSEEN_VERDICT = 0.25  # of the proposer's probability
-_TILE, _TILE_MARGIN = 1280, 192
+TILE, TILE_MARGIN = 1280, 192
 _CROPS_AT_ONCE = 30
 _TURN_STEP = 2  # of the templates' angles; the heads tolerate more
 
@@ -106,9 +106,10 @@ class SecondStage:
     def propose(self, working: View, jobs: int | None = 1) -> tuple[View, list[Proposals]]:
         """The proposals of each of the heads, and the view with the maps that templates can share."""
         features = backbone_of(working.features)
-        tiles = list(product(_spans(working.pixels.shape[0]), _spans(working.pixels.shape[1])))
+        downs, acrosses = (list(_spans(side)) for side in working.pixels.shape[:2])
+        tiles = list(product(downs, acrosses))
 
-        def look(tile: tuple[tuple[slice, range], tuple[slice, range]]) -> tuple[Any, list[Proposals]]:
+        def look(tile: tuple[tuple[slice, range], tuple[slice, range]]) -> tuple[Array, list[Proposals]]:
             (down, rows), (across, columns) = tile
             pixels = np.ascontiguousarray(working.pixels[down, across])
             maps, found = features.network.maps(pixels[None]), []
@@ -120,10 +121,12 @@ class SecondStage:
                 cells = boxes.clip(cells * working.reduction, *working.image_size)
                 usable = own.all(axis=1) & (boxes.sides(cells).min(axis=1) > working.reduction)
                 found.append(merge(Proposals(cells[usable], scores[usable])))
-            return features.sharing(pixels, maps) if len(tiles) == 1 else None, found
+            own_cells = tuple(_own_cells(*span, features.cell_size) for span in tile)
+            return features.cells_of(maps)[own_cells], found
 
-        sources, found = zip(*map_work(look, tiles, jobs if len(tiles) > 1 else 1), strict=True)
-        return replace(working, prepared=sources[0]), _joined(found)
+        parts, found = zip(*map_work(look, tiles, jobs if len(tiles) > 1 else 1), strict=True)
+        bands = [np.hstack(parts[at : at + len(acrosses)]) for at in range(0, len(parts), len(acrosses))]
+        return replace(working, prepared=features.sharing(working.pixels, np.vstack(bands))), _joined(found)
 
     def state(self) -> dict[str, Any]:
         heads = [heads.state() for heads in self.heads]
@@ -220,10 +223,15 @@ def backbone_of(features: Features) -> Backbone:
 def _spans(length: int) -> Iterator[tuple[slice, range]]:
     """Along one side, what each run of the network sees, and where it answers for the boxes' middles."""
     cell = STRIDES[-1]
-    parts = 1 if length <= _TILE else math.ceil(length / (_TILE - 2 * _TILE_MARGIN))
+    parts = 1 if length <= TILE else math.ceil(length / (TILE - 2 * TILE_MARGIN))
     for start, stop in pairwise(cell * (length // cell * part // parts) for part in range(parts + 1)):
-        seen = slice(max(start - _TILE_MARGIN, 0), min(stop + _TILE_MARGIN, length))
+        seen = slice(max(start - TILE_MARGIN, 0), min(stop + TILE_MARGIN, length))
         yield seen, range(start or -length, stop if stop < length else 2 * length)
+
+
+def _own_cells(seen: slice, own: range, stride: int) -> slice:
+    """Of the cells that one of the `_spans` sees, those that it answers for."""
+    return slice(max(own.start - seen.start, 0) // stride, (own.stop - seen.start) // stride)
 
 
 def _joined(passes: Sequence[Sequence[Proposals]]) -> list[Proposals]:

@@ -5,9 +5,9 @@ import numpy as np
 from pliant.numerics.arrays import Array
 from pliant.numerics.kernels import kernel
 
-SAME_OBJECT, _DOUBLED = 0.5, 0.7
+SAME_OBJECT, DOUBLED = 0.5, 0.7
 # A flat area has hundreds of equal windows, which must not add up to an object.
-_MAX_LOG_VOTES = 2.0
+MAX_LOG_VOTES = 2.0
 
 
 def suppress(candidates: Array, overlap: float, temperature: float = 0.0, density: float = 1.0) -> Array:
@@ -24,8 +24,8 @@ def suppress(candidates: Array, overlap: float, temperature: float = 0.0, densit
     if not temperature:
         return kept
     kept["box"] += votes[alive, :4] / votes[alive, 4:]
-    kept["score"] += temperature * np.minimum(np.log(votes[alive, 4] / density), _MAX_LOG_VOTES)
-    return suppress(kept, max(overlap, _DOUBLED))  # the vote may have moved two boxes together
+    kept["score"] += temperature * np.minimum(np.log(votes[alive, 4] / density), MAX_LOG_VOTES)
+    return suppress(kept, max(overlap, DOUBLED))  # the vote may have moved two boxes together
 
 
 @kernel

@@ -25,7 +25,7 @@ def blend_rows(source: Value, indices: Value, weights: Value) -> Value:
     return (weights[:, None] @ rows).reshape(0, source.shape[1:])
 
 
-class Octaves:
+class GraphOctaves:
     """An (H, W, 3) image of bytes, and its halvings. `size` is its width and height."""
 
     def __init__(self, image: Value) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from pliant.detection.class_model import ClassModel
-from pliant.detection.ranking import _WEAK_CLAIM, INSIDE
+from pliant.detection.ranking import INSIDE, WEAK_CLAIM
 from pliant.detection.suppression import SAME_OBJECT
 from pliant.exporting import geometry
 from pliant.exporting.graph import INT, Value
@@ -25,7 +25,7 @@ def rank_objects(
             others = graph.concatenate(rivals)
             claims.append(_best_claims(own, others, geometry.iou(own, others) > SAME_OBJECT))
         if (nesting := model.suppression.nesting) < 1:
-            others = every[every[:, 4] > _WEAK_CLAIM]
+            others = every[every[:, 4] > WEAK_CLAIM]
             areas = geometry.areas(others)
             inside = geometry.intersections(own, others) > INSIDE * areas
             claims.append(

@@ -12,26 +12,26 @@ from pliant.detection.sizes import SizeRange
 from pliant.exporting import geometry, templates
 from pliant.exporting.graph import FLOAT, INT, Value
 from pliant.exporting.layers import OnnxLayers, channels_first, channels_last
-from pliant.exporting.pixels import Octaves
+from pliant.exporting.pixels import GraphOctaves
 from pliant.features.backbones.backbone import Backbone
 from pliant.features.networks.onnx_runtime import network_graph
 from pliant.refinement import decoding, networks
 from pliant.refinement.heads import (
-    _PIXELS_AT_ONCE,
     FEWEST_PROPOSALS,
     MAX_PROPOSALS,
     MIN_PROPOSAL,
+    PIXELS_AT_ONCE,
     SAME_PROPOSAL,
     Heads,
 )
 from pliant.refinement.networks import CROP_SIDE, STRIDES
-from pliant.refinement.scale import _SAME_ZOOM, _ZOOM_STEP, WorkingScale
+from pliant.refinement.scale import SAME_ZOOM, ZOOM_STEP, WorkingScale
 
 
 class GraphSearch:
     def __init__(self, features: Backbone, stage: SecondStage, image: Value) -> None:
         self.features, self.stage, self.graph = features, stage, image.graph
-        self.image, self._network = Octaves(image), network_graph(features.weights)
+        self.image, self._network = GraphOctaves(image), network_graph(features.weights)
 
     def find(self, models: Sequence[ClassModel]) -> dict[str, Value]:
         """Each class's (N, 5) table of boxes and raw scores."""
@@ -66,9 +66,9 @@ class GraphSearch:
         graph, image_size, cell = self.graph, self.image.size, STRIDES[-1]
         size = cell * (image_size * zoom / cell - 0.02).op("Ceil").maximum(1)
         pixels = self.image.cut(graph.vector(0, 0, size / zoom)[None], size)
-        margin, stride = second_stage._TILE_MARGIN, self.features.cell_size
-        parts = (size / (second_stage._TILE - 2 * margin)).op("Ceil")
-        parts = graph.where(size > second_stage._TILE, parts, 1)
+        margin, stride = second_stage.TILE_MARGIN, self.features.cell_size
+        parts = (size / (second_stage.TILE - 2 * margin)).op("Ceil")
+        parts = graph.where(size > second_stage.TILE, parts, 1)
         tiles = templates.grid(parts)
 
         def look(number: Value) -> list[Value]:
@@ -114,7 +114,7 @@ class GraphSearch:
 
     def _refine(self, heads: Heads, found: Value) -> Value:
         windows = geometry.around(geometry.centres(found), networks.CONTEXT * geometry.sides(found))
-        count, size = _PIXELS_AT_ONCE // CROP_SIDE**2, self.graph.value([CROP_SIDE] * 2, FLOAT)
+        count, size = PIXELS_AT_ONCE // CROP_SIDE**2, self.graph.value([CROP_SIDE] * 2, FLOAT)
 
         def look(number: Value) -> list[Value]:
             crops = self.image.cut(windows[number * count : (number + 1) * count], size)
@@ -140,13 +140,13 @@ def zooms(scale: WorkingScale, image_size: Value, size_range: SizeRange) -> Valu
         low = low.minimum(scale.object_sizes[1] / size.minimum(largest))
     if smallest:
         enough = scale.object_sizes[0] / smallest
-        high = high.clip(enough, low.maximum(_ZOOM_STEP * enough))
+        high = high.clip(enough, low.maximum(ZOOM_STEP * enough))
         usual = usual.minimum(high)
     found = [usual]
     for end in (high, low):
         ratio = end.minimum(scale.max_zoom) / usual
         octaves = ratio.op("Log").op("Abs")
-        steps = (octaves / math.log(_ZOOM_STEP)).op("Ceil") * (octaves > math.log(_SAME_ZOOM)).astype(FLOAT)
+        steps = (octaves / math.log(ZOOM_STEP)).op("Ceil") * (octaves > math.log(SAME_ZOOM)).astype(FLOAT)
         found.append(usual * ratio ** ((steps.arange() + 1) / steps))
     return graph.vector(*found)
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pliant.detection.suppression import _DOUBLED, _MAX_LOG_VOTES, SAME_OBJECT
+from pliant.detection.suppression import DOUBLED, MAX_LOG_VOTES, SAME_OBJECT
 from pliant.exporting import geometry
 from pliant.exporting.graph import FLOAT, Value
 
@@ -30,7 +30,7 @@ def suppress(candidates: Value, overlap: float, temperature: float = 0.0) -> Val
         gaps = (ranked[:, 4] - own[:, 4:]).minimum(0)
         weights = (gaps / temperature).maximum(-50).op("Exp") * voters.astype(FLOAT)
         total = weights.sum(axis=1)[:, None]
-        gains = temperature * total.op("Log").minimum(_MAX_LOG_VOTES)
+        gains = temperature * total.op("Log").minimum(MAX_LOG_VOTES)
         return geometry.table(weights @ ranked[:, :4] / total, own[:, 4:] + gains)
 
     def step(left: Value, kept: Value) -> list[Value]:
@@ -43,4 +43,4 @@ def suppress(candidates: Value, overlap: float, temperature: float = 0.0) -> Val
         return [left.shape[0] > 0, left, graph.concatenate([kept, found])]
 
     _, kept = graph.repeat(step, ranks.shape[0] > 0, [ranks, graph.value(np.empty((0, 5)))])
-    return suppress(kept, max(overlap, _DOUBLED)) if temperature else kept
+    return suppress(kept, max(overlap, DOUBLED)) if temperature else kept

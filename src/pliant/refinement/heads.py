@@ -28,7 +28,7 @@ _FIRST_REFINER = {
     "classes": (256, 1, 0.3, -1),
     "shifts": (256, 4, 0.1, 0),
 }
-_PIXELS_AT_ONCE = 100_000  # the network is fastest when its maps stay in the processor's cache
+PIXELS_AT_ONCE = 100_000  # the network is fastest when its maps stay in the processor's cache
 
 
 class Proposals(NamedTuple):
@@ -135,7 +135,7 @@ def summarise(network: Network, crops: Array) -> Array:
 
 
 def _batches(pixels: Array) -> list[Array]:
-    count = max(_PIXELS_AT_ONCE // (pixels.shape[1] * pixels.shape[2]), 1)
+    count = max(PIXELS_AT_ONCE // (pixels.shape[1] * pixels.shape[2]), 1)
     return [pixels[start : start + count] for start in range(0, len(pixels), count)]
 
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 Range = tuple[float, float]
 
-_SAME_ZOOM = 1.45  # training varies the zoom by about as much
-_ZOOM_STEP = 2.5  # one pass finds sizes that differ by more
+SAME_ZOOM = 1.45  # training varies the zoom by about as much
+ZOOM_STEP = 2.5  # one pass finds sizes that differ by more
 _MAX_ZOOM = 6.0
 
 
@@ -43,11 +43,11 @@ class WorkingScale:
         high = max(*ends, self.object_sizes[0] / (wanted[0] or math.inf))
         low = min(*ends, self.object_sizes[1] / min(wanted[1], size) if wanted[1] else math.inf)
         if wanted[0]:  # finer passes would find nothing that a coarser one does not
-            high = min(high, max(_ZOOM_STEP * self.object_sizes[0] / wanted[0], low))
+            high = min(high, max(ZOOM_STEP * self.object_sizes[0] / wanted[0], low))
             usual = min(usual, high)
         zooms = [usual]
         for end in (min(high, self.max_zoom), min(low, self.max_zoom)):
-            if (octaves := abs(math.log(end / usual))) > math.log(_SAME_ZOOM):
-                steps = math.ceil(octaves / math.log(_ZOOM_STEP))
+            if (octaves := abs(math.log(end / usual))) > math.log(SAME_ZOOM):
+                steps = math.ceil(octaves / math.log(ZOOM_STEP))
                 zooms += [usual * (end / usual) ** (step / steps) for step in range(1, steps + 1)]
         return sorted(zooms, reverse=True)

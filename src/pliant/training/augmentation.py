@@ -91,8 +91,9 @@ class Sampler:
         self, scene: Scene, box: Array, spread: float, out: Pixels, shown: Array | None = None
     ) -> Cutting:
         """The refiner's view of a box whose edges are moved by about `spread` of its sides."""
-        sides, moves = boxes.sides(box), self.random.normal(0, spread, (2, 2))
-        moved = boxes.around(boxes.centres(box) + 0.7 * moves[0] * sides, sides * np.exp(1.2 * moves[1]))
+        sides = boxes.sides(box)
+        shift, growth = self.random.normal(0, spread, (2, 2)) * np.c_[list(self.recipe.box_moves)]
+        moved = boxes.around(boxes.centres(box) + shift * sides, sides * np.exp(growth))
         moved = boxes.clip(moved, *scene.size)
         window = decoding.crop_windows(boxes.around(boxes.centres(moved), np.maximum(boxes.sides(moved), 3)))
         return self.cut(scene, window, out, shown)

@@ -114,7 +114,10 @@ class Finetuning:
                 for photo in self._photos
             ]
         )
-        side = min(recipe.tile_in_objects * np.quantile(sizes, 0.9), math.sqrt(self._photos.working_pixels))
+        side = min(
+            recipe.tile_in_objects * np.quantile(sizes, recipe.tile_quantile),
+            math.sqrt(self._photos.working_pixels),
+        )
         return STRIDES[-1] * round(np.clip(side, *recipe.tile_sides) / STRIDES[-1])
 
     def _scene(self, photo: Photo, angle: float, weight: float) -> Scene:

@@ -66,9 +66,10 @@ class ProposerLearner:
         likely = np.flatnonzero(scores > recipe.min_mined_score)
         likely = likely[np.argsort(-scores[likely], kind="stable")[: 10 * recipe.mined_a_tile]]
         found = boxes.clip(decoding.proposed_boxes(sides[likely], cells[likely]) / self._tile, 1, 1)
-        kept = decoding.distinct(found, scores[likely], 0.5)[: recipe.mined_a_tile]
+        kept = decoding.distinct(found, scores[likely], recipe.same_mined)[: recipe.mined_a_tile]
         found, weights = cutting.to_scene(found[kept]), np.sqrt(scores[likely][kept])
-        weights[boxes.iou(found, scene.truth.boxes).max(axis=1, initial=0) > 0.6] *= recipe.mined_hit_weight
+        overlaps = boxes.iou(found, scene.truth.boxes).max(axis=1, initial=0)
+        weights[overlaps > recipe.mined_hit] *= recipe.mined_hit_weight
         usable = boxes.sides(found).min(axis=1) > 2
         return [Mined(scene, box, weight) for box, weight in zip(found[usable], weights[usable], strict=True)]
 

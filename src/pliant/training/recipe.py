@@ -189,10 +189,8 @@ class Recipe:
     held_out_pace: float = 0.25  # the rate falls to this share first, or its noise would lower the estimate
     held_out_weight: float = 2.0  # afterwards they are drawn more often, to catch up
     max_held_out: int = 400  # enough for an estimate
-    effort_again: tuple[float, float] = (
-        0.5,
-        0.25,
-    )  # of the rounds, with `start`: for new classes, and known ones
+    max_held_out_share: float = 0.5  # if one scene is most of the photos, too few would be left
+    effort_again: tuple[float, float] = (0.5, 0.25)  # of the rounds, with `start`: new classes, known ones
     min_held_out: int = 4  # of photos that `start` never saw; fewer would give an estimate by chance
     proposer_loss: tuple[float, float] = (1, 1)  # the focus on large errors, and the weight of the box
     refiner_box_weight: float = 2
@@ -203,16 +201,13 @@ class Recipe:
     # What it sees.
     tile_sides: tuple[int, int] = (224, 352)
     tile_in_objects: float = 1.5  # of the size of nearly the largest
+    tile_quantile: float = 0.9  # the largest few would make every tile costly
     tiles_on_objects: float = 0.7  # the rest lie anywhere, and teach the background
     tile_overhang: float = 0.08
     zoom_spread: float = 0.35  # logarithms
     stretch_spread: float = 0.07
-    colour_spreads: tuple[float, float, float, float] = (
-        0.25,
-        0.18,
-        0.04,
-        0.03,
-    )  # saturation, contrast, brightness, tint
+    # Of saturation, contrast, brightness and tint.
+    colour_spreads: tuple[float, float, float, float] = (0.25, 0.18, 0.04, 0.03)
     class_balance: float = 0.5  # 1 would draw every class equally often
     crowd_balance: float = 0.3  # and every photo
     min_visible: float = 0.4  # an object that is cut to less is neither found nor missed
@@ -220,10 +215,13 @@ class Recipe:
     close_margin: float = 0.25
     turned_photos: float = 0.6  # with `rotate`; the boxes of the others are tighter
     box_spreads: tuple[float, float] = (0.02, 0.25)  # from a proposer's best boxes to a template's worst
+    box_moves: tuple[float, float] = (0.7, 1.2)  # of the spread: sizes err more than middles
     mined_crops: float = 0.5  # the refiner's job is the proposer's mistakes
     random_crops: float = 0.05
     min_mined_score: float = 0.03
     mined_a_tile: int = 12
+    same_mined: float = 0.5  # closer boxes would be the same crop
+    mined_hit: float = 0.6
     mined_hit_weight: float = 0.3  # labelled boxes already show the objects
     mined_rounds: int = 10  # the proposer soon stops making mistakes on the photos that it learns from
     symmetry_objects: int = 96

@@ -34,7 +34,7 @@ def first_fold(folds: Folds, photos: Sequence[Photo], recipe: Recipe, seen: froz
     fresh = ~np.isin(groups, [photo.group for photo in photos if photo.digest in seen])
     candidates = np.random.default_rng(0).permutation(np.flatnonzero(fresh & (folds.numbers == 0)))
     held = np.isin(groups, groups[candidates[: recipe.max_held_out]])
-    if held.mean() > 0.5 or (seen and held.sum() < recipe.min_held_out):
+    if held.mean() > recipe.max_held_out_share or (seen and held.sum() < recipe.min_held_out):
         return replace(folds, count=0, checked=[])
     return Folds(1, (~held).astype(int), [photo for photo in photos if held[photo.number]])
 

@@ -166,9 +166,12 @@ class Backbone:
         """These features from one run of the network on the image as it is."""
         return replace(self, layout=replace(self.layout, coarsest=0, enlargement=1))
 
-    def sharing(self, pixels: Pixels, maps: Sequence[Array]) -> Levels:
-        """What `single_level.prepare` gives, from the network's maps of these pixels."""
-        cells = projected(chosen_maps(self.network, maps), self._fit.matrix) + self._fit.offset
+    def cells_of(self, maps: Sequence[Array]) -> Array:
+        """What templates read, from all of the network's maps of one image."""
+        return projected(chosen_maps(self.network, maps), self._fit.matrix) + self._fit.offset
+
+    def sharing(self, pixels: Pixels, cells: Array) -> Levels:
+        """What `single_level.prepare` gives, when the cells of these pixels are at hand."""
         return self.single_level.prepare(pixels, keep=False).holding(np.ascontiguousarray(cells))
 
     def sample(self, source: Levels, box: Box, rows: int, columns: int) -> Array:
