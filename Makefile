@@ -10,7 +10,7 @@ demo: .venv/has-pliant
 test: .venv/has-dev
 	$(BIN)/pytest -q
 
-# The tests that download real weights.
+# The tests that download real weights, the manual's examples among them.
 test-hub: .venv/has-dev
 	$(BIN)/pytest -q -m 'hub and not deep'
 

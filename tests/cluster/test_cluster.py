@@ -4,6 +4,7 @@ import os
 import socket
 import subprocess
 import sys
+import threading
 import time
 from collections import Counter
 from dataclasses import replace
@@ -183,9 +184,16 @@ def test_the_default_detector_outlives_a_worker_in_training_and_in_detection(
         for sample, label in zip(few_scenes[:4], ["eel", "ray"] * 2, strict=True)
     ]
 
+    def kill_in_mid_task():
+        while not any(client.processing().values()):
+            time.sleep(0.01)
+        kill_a_busy_worker(client, processes)
+
+    killer = threading.Thread(target=kill_in_mid_task, daemon=True)
+
     def progress(stage, done, total):
-        if (stage, done) == ("classes", 1) and len(client.nthreads()) == 2:
-            kill_a_busy_worker(client, processes)
+        if stage == "classes" and killer.ident is None:
+            killer.start()
 
     for name, options in {"far": {"jobs": client, "progress": progress}, "near": {}}.items():
         detector = pliant.train(data, features=random_mobilenet, output=tmp_path / name, **options)

@@ -128,7 +128,6 @@ class Reader:
             r"http://127\.0\.0\.1:8000": lambda _: self.served,
             "^8000$": "0",
             "/mnt/": "./",
-            "dinov2-small": "mobilenet",
         }.items():
             code = re.sub(pattern, replacement, code)
         assert not re.search(r"://(?!127\.0\.0\.1:)|camera:|/dev/", code), "give this address a stand-in"
