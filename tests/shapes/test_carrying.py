@@ -34,7 +34,7 @@ def test_carried_labels_train_once_accepted_and_replace_nobodys(source):
         Image.fromarray(np.roll(source.image, shift, axis=1)).save(f"more/{name}.png")
     Path("more/e.png").write_text("no image")
     write_voc("more/d.xml", "more/d.png", (224, 128), source.boxes[:1], ["mine"])
-    assert run("align a.png more --mask mask.png --points points.csv") == 0
+    assert run("align a.png more --mask mask.png --points points.csv --features hog") == 0
     assert pliant.load_dataset("more").classes == ["mine"]
     assert run("accept more") == 0
     *carried, mine = pliant.load_dataset("more").for_training()
@@ -44,6 +44,14 @@ def test_carried_labels_train_once_accepted_and_replace_nobodys(source):
         assert (sample.masks & expected).sum() / (sample.masks | expected).sum() > 0.9
         assert np.isnan(sample.points[0]).all()
         np.testing.assert_allclose(sample.points[1], source.points[1] + [shift, 0], atol=1.5)
+
+
+def test_a_source_among_the_targets_trains_with_its_own_labels(source):
+    assert run("align a.png . --mask mask.png --points points.csv --features hog") == 0
+    assert run("accept .") == 0
+    (sample,) = pliant.load_dataset(".").for_training()
+    assert (sample.masks == source.masks).mean() > 0.995
+    np.testing.assert_allclose(sample.points[1], source.points[1], atol=0.1)
 
 
 @pytest.mark.parametrize(

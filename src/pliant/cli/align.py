@@ -9,7 +9,7 @@ import typer
 
 import pliant
 from pliant.cli import common
-from pliant.cli.crop_options import FeaturesOption, box_option, check_picture, parse_box, save_picture
+from pliant.cli.crop_options import box_option, check_picture, parse_box, save_picture
 from pliant.errors import ImageError, OptionError
 
 
@@ -47,7 +47,12 @@ def align(
         str | None,
         typer.Option(metavar="S", help="tempered (default), trws, bp, expansion, fastpd or fusion."),
     ] = None,
-    features: FeaturesOption = None,
+    features: Annotated[
+        str | None,
+        typer.Option(
+            metavar="F", help="hog, colour, or a backbone. [default: hog; mobilenet to carry labels]"
+        ),
+    ] = None,
     as_json: common.JsonOption = False,
 ) -> None:
     """Bend one image onto others, and carry its masks and points to them."""
@@ -76,10 +81,12 @@ def align(
     options = {name: value for name, value in given.items() if value is not None}
     options |= {"source_box": parse_box(source_box), "target_box": parse_box(target_box)}
     annotation = read_annotation(source, mask, points) if mask or points else None
-    extractor, rows, written = get_features(features or "hog"), [], 0
+    # The default backbone follows an outline far better than HOG, in a few times as long.
+    extractor, rows, written = get_features(features or (None if annotation else "hog")), [], 0
     photos = photos if labels else [photo._replace(name=photo.path.name) for photo in photos]
     folder_at = cache(lambda place: LabelFolder(place, "voc", [], photos, overwrite=False))
-    inputs = {source.resolve(), mask and mask.resolve()}
+    # Among the targets, SOURCE gets its own labels too, or training would leave out the best of them.
+    inputs = {mask and mask.resolve()} if annotation else {source.resolve()}
     for photo in photos:
         if many and (photo.path.resolve() in inputs or photo.has_frames):
             continue
