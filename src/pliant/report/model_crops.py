@@ -26,7 +26,7 @@ from pliant.numerics.arrays import Array
 log = logging.getLogger("pliant")
 
 MAX_PHOTOS, MAX_CROPS, MAX_HARDEST = 500, 6, 12
-_SIDE, _CONTEXT, _FOUND = 160, 1.3, 0.5
+_SIDE, _CONTEXT, _FOUND, _APART = 160, 1.3, 0.5, 0.1
 
 
 @dataclass
@@ -117,7 +117,12 @@ def _look(detector: Detector, sample: Sample) -> list[_Seen]:
         confidences = ((boxes.iou(objects, found.boxes) >= _FOUND) * found.confidences).max(axis=1, initial=0)
         weakest = np.argsort(confidences)[:MAX_HARDEST]
         outcomes = voc.match(found.boxes, sample.boxes[own], sample.ignore[own], sample.crowd[own])
-        false = found[outcomes == 0][:2]  # so that one cluttered photo cannot fill the row
+        # A loose box on an object is no background, and is a mistake only if it would be reported.
+        apart = boxes.iou(found.boxes, sample.boxes[own]).max(axis=1, initial=0) < _APART
+        reported = found.confidences >= detector.thresholds()[model.label]
+        false = found[(outcomes == 0) & (apart | reported)][
+            :2
+        ]  # so that one cluttered photo cannot fill the row
         seen.append(
             _Seen(
                 _choices(view, picture, model, objects, detector.rotate) if len(objects) else [],

@@ -11,6 +11,7 @@ from pliant.deformation.flow import spread
 from pliant.detection.detector import Detector, check_detector
 from pliant.detection.models import Component
 from pliant.execution.progress import Progress
+from pliant.features.backbones.backbone import Backbone
 from pliant.io.writing import PathLike, check_target
 from pliant.numerics.arrays import Array
 from pliant.report.flow_colours import colour_flow
@@ -77,6 +78,8 @@ def write_model_page(
         webp=partial(data_url, format="webp"),
         with_data=data is not None,
         legend=detector.features.legend,
+        # Beside crops, a backbone's coloured cells tell a reader nothing.
+        crops_only=data is not None and isinstance(detector.features, Backbone),
     )
 
 
