@@ -9,14 +9,19 @@ from pliant.detection import point_cascade
 from pliant.detection.point_cascade import PICTURE_SIDE, SAMPLES, Cascade
 from pliant.exporting import geometry
 from pliant.exporting.graph import FLOAT, Value
-from pliant.exporting.pixels import Octaves
+from pliant.exporting.pixels import GraphOctaves
 
 _STEPS = np.arange(SAMPLES + 2) - (SAMPLES + 2) // 2
 _OFFSETS = np.stack(np.meshgrid(_STEPS, _STEPS), axis=-1).reshape(-1, 2) / SAMPLES
 
 
 def settle(
-    image: Octaves, box: Value, cascades: Sequence[Cascade | None], number: Value, points: Value, seen: Value
+    image: GraphOctaves,
+    box: Value,
+    cascades: Sequence[Cascade | None],
+    number: Value,
+    points: Value,
+    seen: Value,
 ) -> Value:
     """The (K, 2) points of a (1, 4) box, in the image's pixels, after the cascade with this `number`."""
     graph, shown = image.graph, seen.astype(FLOAT)[:, None]
@@ -30,7 +35,7 @@ def settle(
     return points
 
 
-def _settle(image: Octaves, box: Value, cascade: Cascade, points: Value, shown: Value) -> Value:
+def _settle(image: GraphOctaves, box: Value, cascade: Cascade, points: Value, shown: Value) -> Value:
     graph, side = image.graph, point_cascade.CONTEXT * geometry.sides(box).max(axis=1)
     window = geometry.around(geometry.centres(box), side[:, None])
     colours = image.cut(window, graph.value([PICTURE_SIDE] * 2, FLOAT)).astype(FLOAT)
