@@ -14,7 +14,7 @@ from pliant.features import get_features
 from pliant.labelling.choosing import Findings, Scoreboard, lesson
 from pliant.labelling.doubts import doubtful
 from pliant.labelling.files.base import Box
-from pliant.labelling.found import NOTHING, Found, actions
+from pliant.labelling.found import NOTHING, Found, actions, pooled
 from pliant.labelling.learner import QuickLearner, find_similar
 from pliant.labelling.loop import Loop
 from pliant.labelling.quick import PhotoCells
@@ -50,11 +50,17 @@ def test_the_model_and_threshold_that_saved_most_work_are_chosen():
         {"quick": good, "full": bad}, dict.fromkeys(("quick", "full"), ("cat", "dog")), np.ones(1)
     )
     board = Scoreboard()
-    assert board.choose(search)[0] == "full"
+    assert board.choose(search)[0] == "both"
     for at in range(5):
         board.add(search, pliant.Sample(f"{at}.jpg", TRUTH.boxes, TRUTH.labels))
     model, proposals, threshold = board.choose(search)
     assert model == "quick" and actions(proposals.above(threshold), TRUTH) == 0
+
+
+def test_pooling_trusts_agreement_and_doubts_a_second_box_on_an_object():
+    half = [0, 0, 10, 5]
+    both = pooled(found((LEFT, "cat", 0.9), (FAR, "cat", 0.8)), found((LEFT, "cat", 0.7), (half, "dog", 0.6)))
+    assert both.boxes.tolist() == [LEFT, FAR, half] and np.allclose(both.confidences, [0.8, 0.4, 0.3 * 0.2])
 
 
 def test_the_quick_model_fills_in_for_a_class_that_is_new():

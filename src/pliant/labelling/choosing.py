@@ -15,9 +15,10 @@ from pliant.numerics.arrays import Array
 
 THRESHOLDS = np.linspace(0.1, 0.9, 17).round(2)
 # In the order of trust, until there is evidence.
-MODELS = ("given", "full", "both", "quick")
+MODELS = ("given", "both", "full", "quick")
 USUAL_THRESHOLDS = {"given": 0.35, "full": 0.35, "both": 0.35, "quick": 0.6}
 MEMORY = 0.88  # of a photo's weight, for each later one
+POOLED_DISCOUNT = 0.85  # of the pool's cost: a small lead of one model over a few photos is chance
 
 
 @dataclass(frozen=True)
@@ -72,7 +73,8 @@ class Scoreboard:
             costs = 30 * (THRESHOLDS - USUAL_THRESHOLDS[model]) ** 2 + _weighed(latest, model)
             steps[model] = int(np.argmin(np.convolve(np.pad(costs, 1, "edge"), [1, 2, 1], "valid")))
         shared = [costs for costs in latest if offers.keys() <= costs.keys()]
-        model = min(offers, key=lambda model: _weighed(shared, model)[steps[model]])
+        work = {model: _weighed(shared, model)[step] for model, step in steps.items()}
+        model = min(offers, key=lambda model: work[model] * (POOLED_DISCOUNT if model == "both" else 1))
         return model, offers[model], float(THRESHOLDS[steps[model]])
 
 

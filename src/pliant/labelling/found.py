@@ -63,7 +63,10 @@ def suppressed(found: Found) -> Found:
 
 
 def pooled(first: Found, second: Found) -> Found:
-    """Two models' proposals as one. Each gives its object half of its confidence."""
+    """Two models' proposals as one. Each gives its object half of its confidence.
+
+    A box that lies in or around a better one is mostly a second guess at that object, and loses confidence.
+    """
     both = first.joined(second)
     merged = suppressed(both)
     votes = (
@@ -72,7 +75,10 @@ def pooled(first: Found, second: Found) -> Found:
         for some in (first, second)
     )
     confidences = np.mean([some.max(axis=1, initial=0) for some in votes], axis=0)
-    return merged._replace(confidences=confidences).joined(NOTHING).above(MIN_CONFIDENCE)
+    merged = merged._replace(confidences=confidences).joined(NOTHING)
+    inside = boxes.coverage(merged.boxes, merged.boxes)
+    taken = (np.tril(np.maximum(inside, inside.T), -1) * merged.confidences).max(axis=1, initial=0)
+    return merged._replace(confidences=merged.confidences * (1 - taken)).joined(NOTHING).above(MIN_CONFIDENCE)
 
 
 def unclaimed(found: Found, taken: Array) -> Found:
