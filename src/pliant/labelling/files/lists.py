@@ -29,7 +29,7 @@ class SplitLists:
             split = file.suffix == ".txt" and (stated.get(file.name) or split_in(file.stem))
             if split and file.parent.name not in ("Layout", "Segmentation"):  # VOC's other tasks
                 with suppress(BadFile):
-                    named = {photo: line for line in read_lines(file) if (photo := _meant(line, by_stem))}
+                    named = {own: line for line in read_lines(file) if (own := _meant(line, by_stem))}
                     for photo in named:
                         self.splits[photo].add(split)
                     if named:

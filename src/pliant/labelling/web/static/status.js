@@ -84,4 +84,7 @@ function follow(before) {
 }
 
 addEventListener("focus", refresh);
-addEventListener("hashchange", () => state.photos.has(location.hash.slice(1)) && open(location.hash.slice(1)));
+addEventListener(
+  "hashchange",
+  () => state.photos.has(location.hash.slice(1)) && open(location.hash.slice(1)),
+);
