@@ -210,7 +210,7 @@ def with_shapes(
         for at, shape in zip(known, map_work(shape_of, known, jobs if len(known) > 1 else 1), strict=True):
             if shape.mask is not None:
                 grid = Image.fromarray(shape.mask.astype(np.float32))
-                grids[at] = grid.resize((side, side), Image.Resampling.BILINEAR)
+                grids[at] = np.asarray(grid.resize((side, side), Image.Resampling.BILINEAR))
             if shape.points is not None:
                 offset = owners[found.labels[at]][0].point_offset
                 placed = windows.from_window(shape.points, found.boxes[at]) - offset

@@ -85,7 +85,7 @@ def _fit(
         errors -= recipe.timidity * random.random((len(chosen), 1, 1)) * departures[chosen]
         features = np.empty((len(template), len(chosen), FEATURE_LENGTH), np.float32)
         moves = np.empty((len(template), len(chosen), 2), np.float32)
-        for trial, at in enumerate(chosen):
+        for trial, at in enumerate(chosen.tolist()):
             example = examples[at]
             points = poses[at].place(template + departures[at] + stray * errors[trial])
             axes = Pose.fit(template, points, example.seen).axes
