@@ -110,7 +110,10 @@ def test_two_drawn_boxes_find_their_like(tmp_path, rng):
     assert len(similar.boxes) == 6 and iou(alike, similar.boxes).max(axis=1).min() > 0.7
 
 
-def test_a_given_detector_proposes_at_once_and_a_killed_worker_comes_back(tmp_path, demo_folder, desk):
+def test_a_given_detector_proposes_at_once_and_a_killed_worker_comes_back(
+    tmp_path, demo_folder, desk, monkeypatch
+):
+    monkeypatch.setattr(Loop, "_look_ahead", lambda _: False)  # it could find the dead worker first
     truth = pliant.load_dataset(demo_folder / "scenes/test")[0]
     shutil.copy(truth.path, tmp_path / "a.jpg")
     desk = desk()
