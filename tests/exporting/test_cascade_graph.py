@@ -4,7 +4,7 @@ from scipy.ndimage import gaussian_filter
 
 from pliant.detection import point_cascade
 from pliant.detection.point_cascade import FEATURE_LENGTH, PICTURE_SIDE, Cascade
-from pliant.exporting.pixels import Octaves as GraphOctaves
+from pliant.exporting.pixels import GraphOctaves
 from pliant.exporting.point_cascade import settle
 from pliant.features.resampling import Octaves
 from pliant.refinement import windows

@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 import pliant
-from pliant.batch.carrying import read_annotation
+from pliant.batch.carrying import read_annotation, without_specks
 from pliant.cli import main
 from pliant.datasets.writers import write_voc
 
@@ -97,3 +97,13 @@ def test_bad_input_names_its_cause(source, capsys, options, cause):
     Image.new("L", (9, 9), 1).save("square.png")
     assert run(f"align a.png {options}") == 2
     assert cause in capsys.readouterr().err
+
+
+def test_specks_go_unless_the_source_has_pieces_as_small():
+    whole = np.zeros((40, 60), bool)
+    whole[5:35, 20:50] = True
+    specked = whole.copy()
+    specked[1:3, 2:4] = True
+    np.testing.assert_array_equal(without_specks(specked, whole), whole)
+    np.testing.assert_array_equal(without_specks(specked, specked), specked)
+    assert not without_specks(whole & False, whole).any()

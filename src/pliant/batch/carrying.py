@@ -7,6 +7,7 @@ import re
 from pathlib import Path
 
 import numpy as np
+from scipy import ndimage
 
 from pliant.alignment.fit import Alignment
 from pliant.datasets import Sample, load_dataset
@@ -20,6 +21,7 @@ from pliant.numerics import boxes
 from pliant.numerics.arrays import Array
 
 _MAX_ASPECT_GAP = 0.02
+_SPECK = 0.05  # of the largest piece
 
 
 def read_annotation(image: Path, mask_file: Path | None, points_file: Path | None) -> Sample:
@@ -50,7 +52,7 @@ def carry(sample: Sample, fit: Alignment) -> Detections:
     if sample.masks is not None:
         grids = np.empty(count, object)  # each at the target's own resolution
         for at, mask in enumerate(sample.masks):
-            grids[at] = moved = fit.transfer_mask(mask)
+            grids[at] = moved = without_specks(fit.transfer_mask(mask), mask)
             if moved.any():
                 x, y = np.flatnonzero(moved.any(axis=0)), np.flatnonzero(moved.any(axis=1))
                 found[at] = x[0], y[0], x[-1] + 1, y[-1] + 1
@@ -65,6 +67,16 @@ def carry(sample: Sample, fit: Alignment) -> Detections:
         found, sample.labels, ones, ones, zeros, zeros > 0, zeros, zeros, size, grids, points
     )
     return carried[boxes.sides(found).min(axis=1) >= 1]
+
+
+def without_specks(moved: Array, source: Array) -> Array:
+    """A flow tears crumbs off a mask, which would widen its box. The source's own small pieces stay."""
+    pieces, own = (ndimage.label(mask, np.ones((3, 3)))[0] for mask in (moved, source))
+    areas, own_areas = (np.bincount(numbers.ravel())[1:] for numbers in (pieces, own))
+    if not len(areas):
+        return moved
+    least = min(_SPECK, own_areas.min() / own_areas.max() / 2) * areas.max()
+    return np.append(False, areas >= least)[pieces]
 
 
 def _read_masks(image: Path, file: Path) -> Sample:
