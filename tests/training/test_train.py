@@ -31,7 +31,7 @@ def saved(detector, folder):
         {"method": "dictionary"},
         {"method": "regions", "flows": 40},
         {"method": "dpm"},
-        {"features": "hog", "basis": "shared", "flows": 20},
+        {"features": "hog", "method": "patches", "basis": "shared", "flows": 20},
         {"basis": "shared", "flow_source": "mrf", "relearn_flows": False},
         {"method": "regions", "basis": "common", "features": "hog", "box_regression": False},
     ],

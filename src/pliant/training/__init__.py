@@ -67,7 +67,7 @@ def train(
     classes : iterable of str, optional
         Only these classes.
     method : str, optional
-        The deformation model; by default the best for the features. Options that it cannot use are refused.
+        The deformation model; "dictionary" by default. Options that it cannot use are refused.
     features : str or Features, optional
         "mobilenet" (the default), "colour", "hog", or another backbone's name or folder.
     seed : int

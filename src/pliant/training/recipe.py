@@ -12,7 +12,7 @@ from pliant.refinement.heads import BACKBONE_WIDTHS
 
 @dataclass(frozen=True)
 class Recipe:
-    method: str = "patches"
+    method: str = "dictionary"  # patches score higher, but can learn to miss what was left unlabelled
 
     # The schedule. A round chooses every box's window anew, then mines negatives.
     root_rounds: int = 3  # the windows of most boxes have settled by then
@@ -230,12 +230,11 @@ class Recipe:
 
 
 HOG = Recipe()
-# Colour changes at an object's outline, so templates are larger and see across it. With so many channels,
-# patches can tell a forgotten object from the labelled ones, and then miss others like it.
-COLOUR = replace(HOG, method="dictionary", template_cells=(47, 78), context_cells=1)
+# Colour changes at an object's outline, so templates are larger and see across it.
+COLOUR = replace(HOG, template_cells=(47, 78), context_cells=1)
 # A cell already sees its surroundings. A turned copy costs a run of the network, which hardly tells it from
-# the original. There are no fine cells for patches to slide over.
-BACKBONE = replace(HOG, method="dictionary", template_cells=(25, 64), tilts=(0.0, 0.0))
+# the original.
+BACKBONE = replace(HOG, template_cells=(25, 64), tilts=(0.0, 0.0))
 # Templates are one witness of three, on the maps of one pass: small ones, briefly trained, do as well.
 TWO_STAGES = replace(
     BACKBONE,
