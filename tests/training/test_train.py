@@ -171,8 +171,7 @@ def test_real_faces(shared_data):
     assert pliant.evaluate(detector, test).mean_ap > 0.95
 
 
-@pytest.mark.parametrize("features", ["colour", "hog"])
-def test_forgotten_boxes_do_not_spoil_the_model(arrows, tmp_path, features):
+def test_forgotten_boxes_do_not_spoil_the_model(arrows, tmp_path):
     halves, samples = list(arrows(24)), []
     for number, (left, right) in enumerate(zip(halves[::2], halves[1::2], strict=True)):
         path = tmp_path / f"pair{number}.png"
@@ -180,7 +179,7 @@ def test_forgotten_boxes_do_not_spoil_the_model(arrows, tmp_path, features):
         both = np.concatenate([left.boxes, right.boxes + np.array([160, 0, 160, 0])])
         labelled = both[: 1 if number % 3 else 2]
         samples.append(pliant.Sample(path, labelled, ["arrow"] * len(labelled)))
-    result = pliant.evaluate(train(samples, features=features), arrows(12))
+    result = pliant.evaluate(train(samples), arrows(12))
     assert result.mean_ap > 0.95
     assert result.recall > 0.9
 

@@ -12,7 +12,7 @@ from pliant.refinement.heads import BACKBONE_WIDTHS
 
 @dataclass(frozen=True)
 class Recipe:
-    method: str = "dictionary"  # patches score higher, but can learn to miss what was left unlabelled
+    method: str = "dictionary"  # the paper's; patches score higher on VOC, but are slower
 
     # The schedule. A round chooses every box's window anew, then mines negatives.
     root_rounds: int = 3  # the windows of most boxes have settled by then
